@@ -1,0 +1,1 @@
+"""Volumes, decoding, registration to MNI space, quality checks and model inputs."""

@@ -1,0 +1,24 @@
+"""Volumes as .nii.gz bytes."""
+
+import nibabel as nib
+import numpy as np
+from isal import igzip
+from numpy.typing import DTypeLike
+
+from parkpet.imaging.volume import Volume
+
+SIMULATED_MARK = "parkpet simulated"
+"""Opens the header's description in every scan that the phantom makes."""
+
+
+def to_nifti(
+    volume: Volume, description: str = "", *, space: str = "scanner", dtype: DTypeLike = np.float32
+) -> bytes:
+    """Encode a volume. `space` is a NIfTI transform code; an integer `dtype` is stored scaled."""
+    image = nib.Nifti1Image(volume.data, volume.affine)
+    image.set_data_dtype(np.dtype(dtype))
+    image.set_sform(volume.affine, code=space)
+    image.set_qform(volume.affine, code=space)
+    image.header.set_xyzt_units("mm")
+    image.header["descrip"] = description.encode()
+    return igzip.compress(image.to_bytes(), compresslevel=1, mtime=0)

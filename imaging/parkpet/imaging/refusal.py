@@ -1,0 +1,39 @@
+"""Why a scan is not read. The codes are public: add to them, never rename one."""
+
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    # From the file and its tags.
+    UNKNOWN_FORMAT = "UNKNOWN_FORMAT"
+    CORRUPT_FILE = "CORRUPT_FILE"
+    TOO_LARGE = "TOO_LARGE"
+    NOT_A_VOLUME = "NOT_A_VOLUME"
+    BAD_GEOMETRY = "BAD_GEOMETRY"
+    AMBIGUOUS_ORIENTATION = "AMBIGUOUS_ORIENTATION"
+    AMBIGUOUS_SERIES = "AMBIGUOUS_SERIES"
+    SERIES_NOT_FOUND = "SERIES_NOT_FOUND"
+    MULTIPLE_PATIENTS = "MULTIPLE_PATIENTS"
+    # From the tags where they exist, and from the image where they do not.
+    MISSING_SLICES = "MISSING_SLICES"
+    NOT_PET = "NOT_PET"
+    WRONG_TRACER = "WRONG_TRACER"
+    NOT_ATTENUATION_CORRECTED = "NOT_ATTENUATION_CORRECTED"
+    # From the image.
+    EMPTY_IMAGE = "EMPTY_IMAGE"
+    MISSING_VOXELS = "MISSING_VOXELS"
+    NO_BRAIN_FOUND = "NO_BRAIN_FOUND"
+    INCOMPLETE_COVERAGE = "INCOMPLETE_COVERAGE"
+    TOO_SMOOTH = "TOO_SMOOTH"
+
+
+class Refusal(Exception):
+    """A scan is unfit to read. The message gives the cause and the way out, and no patient detail."""
+
+    def __init__(self, reason: Reason, message: str) -> None:
+        super().__init__(reason, message)
+        self.reason = reason
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message

@@ -1,0 +1,8 @@
+"""The radiotracers that parkpet has a template for."""
+
+from enum import StrEnum
+
+
+class Tracer(StrEnum):
+    FDG = "fdg"
+    CFT = "cft"

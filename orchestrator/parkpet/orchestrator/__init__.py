@@ -1,0 +1,1 @@
+"""The reading pipeline, its engines, the gRPC service and its client."""

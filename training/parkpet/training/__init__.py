@@ -1,0 +1,1 @@
+"""Cohorts, the phantom, the networks and their training."""
