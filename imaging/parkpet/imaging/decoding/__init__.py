@@ -1,0 +1,9 @@
+"""From the bytes that a hospital sends to a volume, or a refusal."""
+
+from parkpet.imaging.decoding.choices import Choices, StoredAs
+from parkpet.imaging.decoding.decoder import decode
+from parkpet.imaging.decoding.limits import Limits
+from parkpet.imaging.decoding.packing import pack
+from parkpet.imaging.decoding.scan import Scan
+
+__all__ = ["Choices", "Limits", "Scan", "StoredAs", "decode", "pack"]

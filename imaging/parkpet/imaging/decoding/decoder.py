@@ -1,0 +1,48 @@
+"""Tells an upload's format from its content, and turns every failure into a refusal."""
+
+import numpy as np
+
+from parkpet.imaging.decoding import nifti
+from parkpet.imaging.decoding.choices import Choices
+from parkpet.imaging.decoding.files import cut_short, unpack
+from parkpet.imaging.decoding.limits import Limits
+from parkpet.imaging.decoding.scan import Scan
+from parkpet.imaging.refusal import Reason, Refusal
+
+
+def decode(payload: bytes, choices: Choices = Choices(), limits: Limits = Limits()) -> Scan:  # noqa: B008
+    """Decode a scan in memory. Raises only `Refusal`, and is safe to call from several threads."""
+    try:
+        with np.errstate(all="ignore"):
+            return _decode(payload, choices, limits)
+    except (Refusal, ImportError):
+        raise
+    except EOFError:
+        refusal = cut_short()
+    except MemoryError:
+        refusal = Refusal(
+            Reason.TOO_LARGE, "The scan needs more memory than is free. Crop it to the head."
+        )
+    except Exception:
+        refusal = Refusal(
+            Reason.CORRUPT_FILE, "A file is damaged or truncated. Export it and send it again."
+        )
+    # Raised out here so that it does not carry the library's error, which can quote a tag or a name.
+    raise refusal
+
+
+def _decode(payload: bytes, choices: Choices, limits: Limits) -> Scan:
+    files = unpack(payload, limits)
+    headers = [file for file in files if nifti.is_header(file)]
+    if len(headers) > 1:
+        raise Refusal(
+            Reason.AMBIGUOUS_SERIES,
+            f"There are {len(headers)} NIfTI or Analyze images here. Send one at a time.",
+        )
+    if headers:
+        return nifti.read(headers[0], files, choices, limits)
+    raise Refusal(
+        Reason.UNKNOWN_FORMAT,
+        "No DICOM, NIfTI or Analyze image was found. Send one such file, or a folder or zip of "
+        "them with no further archive inside.",
+    )
