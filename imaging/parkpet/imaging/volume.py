@@ -78,4 +78,4 @@ class Volume:
         low = np.clip(np.floor(indices.min(axis=1)), 0, last).astype(int)
         high = np.clip(np.ceil(indices.max(axis=1)), 0, last).astype(int)
         box = tuple(map(slice, low, high + 1))
-        return type(self)(np.ascontiguousarray(self.data[box]), self.affine @ scaling(shift=low))
+        return type(self)(self.data[box], self.affine @ scaling(shift=low))

@@ -1,0 +1,1 @@
+"""Finding the transform from MNI space to a scan."""
