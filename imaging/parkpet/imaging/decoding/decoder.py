@@ -1,10 +1,12 @@
 """Tells an upload's format from its content, and turns every failure into a refusal."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from parkpet.imaging.decoding import nifti
 from parkpet.imaging.decoding.choices import Choices
-from parkpet.imaging.decoding.files import cut_short, unpack
+from parkpet.imaging.decoding.files import cut_short, is_dicom, unpack
 from parkpet.imaging.decoding.limits import Limits
 from parkpet.imaging.decoding.scan import Scan
 from parkpet.imaging.refusal import Reason, Refusal
@@ -27,13 +29,22 @@ def decode(payload: bytes, choices: Choices = Choices(), limits: Limits = Limits
         refusal = Refusal(
             Reason.CORRUPT_FILE, "A file is damaged or truncated. Export it and send it again."
         )
-    # Raised out here so that it does not carry the library's error, which can quote a tag or a name.
+    # Raised out here to shed the library's error, which can quote a tag or a file's name.
     raise refusal
 
 
 def _decode(payload: bytes, choices: Choices, limits: Limits) -> Scan:
     files = unpack(payload, limits)
-    headers = [file for file in files if nifti.is_header(file)]
+    headers = [file for file in files if not is_dicom(file) and nifti.is_header(file)]
+    if dicom_files := [file for file in files if is_dicom(file)]:
+        # pydicom and the codecs are slow to import, and a NIfTI needs neither.
+        from parkpet.imaging.decoding.dicom.study import Study
+
+        study = Study.of(dicom_files, len(payload), limits)
+        if study.has_pet or not headers:
+            scan = study.read(choices, limits)
+            ignored = ("The NIfTI or Analyze files beside it were left out.",) if headers else ()
+            return replace(scan, assumptions=scan.assumptions + ignored)
     if len(headers) > 1:
         raise Refusal(
             Reason.AMBIGUOUS_SERIES,

@@ -1,6 +1,7 @@
 """The files in an upload, as streams that unpack only what is read."""
 
 import io
+import re
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from parkpet.imaging.refusal import Reason, Refusal
 
 CHUNK_BYTES = 1 << 18
 DEFLATE_MAX_RATIO = 1032  # Two bits for a run of 258 bytes (RFC 1951).
+DICOM_PREAMBLE_BYTES = 132
 _HEAD_BYTES = 540  # A NIfTI-2 header, the longest that tells a format.
 _TRAILING_BYTES = 1 << 20
 _DIRECTORY_BYTES_PER_FILE = 2048
@@ -22,6 +24,8 @@ _GZIP_MAGIC = b"\x1f\x8b\x08"
 _ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")
 _ZIP_DIRECTORY_ENTRY = b"PK\x01\x02"
 _ZIP_ENCRYPTED = 0x1
+# Old archives drop the preamble. Their files open with one of the first tags of group 2 or 8.
+_BARE_DICOM = re.compile(rb"\x02\0[\0-\x10]\0|\x08\0[\0-\x60]\0")
 
 
 class Stream(Protocol):
@@ -67,6 +71,15 @@ def is_clutter(name: str) -> bool:
     """Whether macOS left this file beside the real one."""
     path = PurePosixPath(name)
     return "__MACOSX" in path.parts or path.name.startswith("._") or path.name == ".DS_Store"
+
+
+def has_dicom_preamble(file: File) -> bool:
+    return file.head[:DICOM_PREAMBLE_BYTES][128:] == b"DICM"
+
+
+def is_dicom(file: File) -> bool:
+    may_be_bare = split_name(file.name)[1] != ".img"
+    return has_dicom_preamble(file) or (may_be_bare and bool(_BARE_DICOM.match(file.head)))
 
 
 def unpack(payload: bytes, limits: Limits) -> list[File]:
@@ -118,7 +131,7 @@ def cut_short() -> Refusal:
 
 
 class _ZipSource(io.BytesIO):
-    """Counts a zip's entries as zipfile fetches the directory, before it builds an object of each."""
+    """Counts the entries as zipfile fetches the directory, before it makes an object of each."""
 
     def __init__(self, payload: bytes, limits: Limits) -> None:
         super().__init__(payload)

@@ -16,7 +16,7 @@ def check_shape(shape: Sequence[int]) -> None:
     if len(shape) < 3 or min(shape) < 2:
         raise Refusal(
             Reason.NOT_A_VOLUME,
-            "The image is a single slice. Send the whole series, as a folder, a zip or one 3D file.",
+            "The image is a single slice. Send the whole series, as a folder, zip or 3D file.",
         )
 
 

@@ -29,7 +29,7 @@ class Limits:
 
     def check_image(self, frame_voxels: int, frames: int, voxel_bytes: int) -> None:
         _check(frame_voxels, self.frame_voxels, "voxels in a frame", "Crop it to the head.")
-        _check(frames, self.frames, "frames", "Send only the late frames, or their sum.")
+        _check(frames, self.frames, "frames", "Send a static image of the late frames.")
         self.check_unpacked(frame_voxels * frames * voxel_bytes)
 
 

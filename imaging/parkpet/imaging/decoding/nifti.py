@@ -104,7 +104,7 @@ def _parse_header(head: bytes) -> Header | None:
     for kind in kinds:
         size = kind.sizeof_hdr
         order = {size.to_bytes(4, "little"): "<", size.to_bytes(4, "big"): ">"}.get(head[:4])
-        if order and kind.may_contain_header(head):
+        if order and kind.may_contain_header(head):  # type: ignore[no-untyped-call]
             # nibabel's checks log, and replace a missing voxel size with 1 mm.
             return kind(head[:size], order, check=False)
     return None
@@ -129,7 +129,7 @@ def _shape(header: Header) -> tuple[tuple[int, ...], int]:
 
 
 def _dtype(header: Header) -> np.dtype[Any]:
-    dtype: np.dtype[Any] = header.get_data_dtype()
+    dtype: np.dtype[Any] = header.get_data_dtype()  # type: ignore[no-untyped-call]
     if dtype.kind not in "iuf" or dtype.itemsize > 8:
         raise Refusal(
             Reason.NOT_A_VOLUME,
@@ -157,7 +157,7 @@ def _locate_voxels(header: Header, file: File, image: File | None) -> tuple[File
 
 
 def _rescale(header: Header) -> tuple[float, float]:
-    slope, intercept = header.get_slope_inter()
+    slope, intercept = header.get_slope_inter()  # type: ignore[no-untyped-call]
     return float(slope or 1), float(intercept or 0)
 
 

@@ -69,6 +69,7 @@ def _analyze_transforms(header: Header, mat: File | None) -> list[Floats]:
     one_based = scaling(shift=1)
     if "mat" in matrices:
         return [matrices["mat"] @ one_based]
+    affine: Floats
     if "M" in matrices:
         affine = matrices["M"] @ one_based
     else:

@@ -1,0 +1,1 @@
+"""DICOM PET, from one file to a whole study."""

@@ -1,0 +1,63 @@
+"""A bound on the work of parsing DICOM."""
+
+import io
+from typing import BinaryIO, cast
+
+from parkpet.imaging.decoding.files import Stream
+from parkpet.imaging.refusal import Reason, Refusal
+
+_BYTES_PER_STEP = 128
+_EMPTY_ITEM_STEPS = 8  # One read, for which pydicom builds a whole data set.
+
+
+class Effort:
+    """The parsing that is still allowed, in steps of about one read.
+
+    A few kilobytes can inflate to millions of empty elements, and pydicom sets no bound on them.
+    """
+
+    def __init__(self, steps: int, within: "Effort | None" = None) -> None:
+        self._steps, self._within = steps, within
+
+    def grant(self, steps: int = 0, *, for_bytes: int = 0) -> None:
+        self._steps += steps + for_bytes // _BYTES_PER_STEP
+
+    def spend(self, steps: int) -> None:
+        self._steps -= steps
+        if self._steps < 0:
+            raise Refusal(
+                Reason.CORRUPT_FILE,
+                "A DICOM file claims far more content than a scan has. Export the scan again.",
+            )
+        if self._within:
+            self._within.spend(steps)
+
+
+class Tape:
+    """Makes a stream seekable by keeping what was read, and charges each read to an `Effort`."""
+
+    def __init__(self, stream: Stream, effort: Effort) -> None:
+        self._stream, self._effort = stream, effort
+        self._kept, self._position = bytearray(), 0
+
+    def read(self, size: int) -> bytes:
+        end = self._position + size
+        wanted = max(size, end - len(self._kept))
+        self._effort.spend(1 + wanted // _BYTES_PER_STEP)
+        if end > len(self._kept):
+            self._kept += self._stream.read(end - len(self._kept) + io.DEFAULT_BUFFER_SIZE)
+        data = bytes(self._kept[self._position : end])
+        self._position += len(data)
+        if data[4:] == b"\0\0\0\0":
+            self._effort.spend(_EMPTY_ITEM_STEPS)
+        return data
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max(0, offset + (self._position if whence == io.SEEK_CUR else 0))
+        return self._position
+
+    def tell(self) -> int:
+        return self._position
+
+    def as_file(self) -> BinaryIO:
+        return cast(BinaryIO, self)
