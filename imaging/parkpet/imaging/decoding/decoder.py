@@ -37,7 +37,7 @@ def _decode(payload: bytes, choices: Choices, limits: Limits) -> Scan:
     files = unpack(payload, limits)
     headers = [file for file in files if not is_dicom(file) and nifti.is_header(file)]
     if dicom_files := [file for file in files if is_dicom(file)]:
-        # pydicom and the codecs are slow to import, and a NIfTI needs neither.
+        # A NIfTI need not wait for the DICOM code and the codecs to load.
         from parkpet.imaging.decoding.dicom.study import Study
 
         study = Study.of(dicom_files, len(payload), limits)

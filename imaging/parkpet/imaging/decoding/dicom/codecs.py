@@ -59,8 +59,7 @@ def _rle(data: bytes, shape: tuple[int, int], dtype: np.dtype[Any]) -> NDArray[A
     for byte, (start, end) in enumerate(zip(starts, ends, strict=False)):
         # A segment's padding byte opens a run, which the added no-op byte completes.
         segment = imagecodecs.packbits_decode(data[start:end] + b"\x80", out=size + 128)
-        if len(segment) < size:
-            raise cut_short()
+        _require(size <= len(segment) <= size + 2)
         interleaved[:, byte] = np.frombuffer(segment, np.uint8, size)
     return interleaved.view(dtype.newbyteorder(">")).reshape(shape)
 

@@ -22,7 +22,7 @@ from parkpet.imaging.refusal import Reason, Refusal
 from parkpet.imaging.volume import Volume
 
 _BASE_STEPS = 500_000
-_MAX_STEPS_PER_SLICE = 2000
+_MAX_STEPS_PER_SLICE = 4000
 _OTHER_SCANS = {"CT": "CT", "MR": "MR", "NM": "SPECT"}
 
 
