@@ -90,7 +90,9 @@ def parcellate(wheel: zipfile.ZipFile) -> np.ndarray:
 
 def nearest_parcels(parcels: np.ndarray) -> np.ndarray:
     """Extend the parcels over all of GRID, the same on both sides."""
-    nearest = ndimage.distance_transform_edt(parcels < 0, return_distances=False, return_indices=True)
+    nearest = ndimage.distance_transform_edt(
+        parcels < 0, return_distances=False, return_indices=True
+    )
     filled = parcels[tuple(nearest)]
     votes = np.stack([coarsen((filled == i).astype(np.float32)) for i in range(len(NAMES))])
     return (votes + votes[:, ::-1]).argmax(axis=0)
@@ -104,6 +106,18 @@ def soft_tissue(brain: Floats) -> Floats:
     neck = ((x / 60) ** 2 + ((y + 35) / 62) ** 2 < 1) & (z < -35)
     tissue = (distance > 7) & ((distance < 15) | face | neck)
     return ndimage.gaussian_filter(tissue.astype(np.float32), 0.7)
+
+
+def transmission(brain: Floats, scalp: Floats) -> Floats:
+    """The share of photon pairs that leave an adult's head, averaged over a ring of detectors."""
+    per_voxel = 0.0105 * 0.92 * GRID.spacing_mm[0]  # 511 keV, per mm; MNI's head is 8% too large.
+    body = (ndimage.gaussian_filter(brain + scalp, 2) > 0.3).astype(np.float32)
+    views = []
+    for degrees in range(0, 180, 15):
+        turned = ndimage.rotate(body, degrees, reshape=False, order=1)
+        survivors = np.broadcast_to(np.exp(-per_voxel * turned.sum(axis=0)), body.shape)
+        views.append(ndimage.rotate(survivors, -degrees, reshape=False, order=1, mode="nearest"))
+    return np.mean(views, axis=0)
 
 
 def save(name: str, data: np.ndarray, slope: float) -> None:
@@ -135,6 +149,7 @@ def main(wheels: Path) -> None:
     DATA.mkdir(exist_ok=True)
     for name, fraction in {"grey": grey, "white": white, "brain": brain, "scalp": scalp}.items():
         save(name, fraction, 1 / 255)
+    save("transmission", transmission(brain, scalp), 1 / 255)
     save("parcels", parcels, 1)
     (DATA / "parcels.json").write_text(json.dumps(REGION_OF, indent=2) + "\n")
     for tracer in Tracer:

@@ -27,6 +27,8 @@ class Anatomy:
     white: Floats
     brain: Floats
     scalp: Floats
+    transmission: Floats
+    """The share of counts that a scan shows without attenuation correction."""
     parcels: NDArray[np.uint8]
     parcel_regions: tuple[Region, ...]
 
@@ -48,6 +50,7 @@ def anatomy() -> Anatomy:
         white=_load("white"),
         brain=_load("brain"),
         scalp=_load("scalp"),
+        transmission=_load("transmission"),
         parcels=_load("parcels").astype(np.uint8),
         parcel_regions=tuple(Region(region) for region in parcels.values()),
     )

@@ -61,7 +61,7 @@ class Volume:
 
     def resampled(self, grid: Grid, outside: float = np.nan) -> Self:
         """Interpolate linearly onto another grid in the same space."""
-        to_index = np.linalg.inv(self.affine) @ grid.affine
+        to_index = (np.linalg.inv(self.affine) @ grid.affine)[:3]
         data = ndimage.affine_transform(
             self.data, to_index, output_shape=grid.shape, order=1, cval=outside
         )

@@ -65,7 +65,7 @@ class Target:
         )
 
 
-def regress(rows: Floats, values: Floats, weights: Floats) -> Floats:
+def regress(rows: Floats, values: Floats, weights: Floats | Mask) -> Floats:
     """Weighted least squares. A slight ridge zeroes the rows that the weights leave unseen."""
     weighted = rows * weights.astype(np.float32)
     gram = (weighted @ rows.T).astype(np.float64)
@@ -96,7 +96,7 @@ def fit(
             break
         values[~known] = 0
         if coefficients is None:
-            coefficients = regress(target.basis, values, known.astype(np.float32))
+            coefficients = regress(target.basis, values, known)
         error = values - coefficients @ target.basis
         # Cauchy weights, so that a lesion or a hot tongue does not pull.
         weights = known / (1 + (error / (4 * np.median(np.abs(error[known])) + 1e-6)) ** 2)

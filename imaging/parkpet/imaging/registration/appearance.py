@@ -79,7 +79,9 @@ def appearance(tracer: Tracer) -> Appearance:
     striatum = regions[[region in STRIATUM for region in Region]].sum(axis=(0, 1))
     cerebellum = regions[list(Region).index(Region.CEREBELLUM)].sum(axis=0)
     rest = healthy - striatum - cerebellum - scalp
-    outline = at_resolution(np.stack([rest, striatum, cerebellum, scalp, constant]), OUTLINE_FWHM_MM)
+    outline = at_resolution(
+        np.stack([rest, striatum, cerebellum, scalp, constant]), OUTLINE_FWHM_MM
+    )
     around_brain = at_resolution(brain, 24.0) > 0.04
     thinned = every_second & (np.indices(BOX.shape).sum(axis=0) % 4 == 0)
 

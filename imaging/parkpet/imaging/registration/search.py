@@ -60,7 +60,7 @@ def is_head_shaped(affine: Floats) -> bool:
 def _match(outline: Target, scan: Volume, affine: Floats) -> float:
     values = scan.sample(transform(affine, outline.points))
     known = ~np.isnan(values)
-    gains = regress(outline.basis, np.nan_to_num(values), known.astype(np.float32))
+    gains = regress(outline.basis, np.nan_to_num(values), known)
     if gains[0] <= 0 or known.mean() < 0.25 or not is_head_shaped(affine):
         return 0.0
     return correlation(values[known], gains @ outline.basis[:, known])

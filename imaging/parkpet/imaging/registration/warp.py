@@ -13,17 +13,19 @@ from parkpet.imaging.registration.appearance import (
     appearance,
     at_resolution,
 )
-from parkpet.imaging.smoothing import per_axis
+from parkpet.imaging.smoothing import blur, per_axis
 from parkpet.imaging.tracer import Tracer
 from parkpet.imaging.volume import Floats, Grid, Volume, transform
 
-# Half a period of the fastest cosine is about 28 mm, too long to fold a lesion away.
+# Half a period of the fastest cosine is about 28 mm.
 ORDERS = (7, 8, 7)
 _START_MM = (-84.0, -118.0, -80.0)
 _LENGTH_MM = (168.0, 204.0, 172.0)
-_STIFFNESS = 3e5
-_STEPS = 8
-_OUTLIER = 0.15
+_STIFFNESS = 2e4
+_STEPS = 12
+_MOMENTUM = 0.55
+_LESION_GAIN = 0.065
+_LESION_FWHM_MM = 14.0
 
 
 def _cosines(grid: Grid) -> list[Floats]:
@@ -44,6 +46,11 @@ class Transform:
     warp: Floats
     """Cosine coefficients in millimetres, with shape (3, *ORDERS)."""
 
+    @property
+    def scale(self) -> float:
+        """Millimetres in the scan per millimetre of MNI space."""
+        return float(np.cbrt(np.linalg.det(self.affine[:3, :3])))
+
     def displacement(self, grid: Grid) -> Floats:
         return per_axis(self.warp, _cosines(grid))
 
@@ -57,7 +64,6 @@ class _Solver:
     """The part of a Gauss-Newton step that depends on the template alone."""
 
     points: Floats
-    level: float
     gradient: Floats
     penalty: Floats
     inverse_hessian: Floats
@@ -86,37 +92,50 @@ def _solver(tracer: Tracer) -> _Solver:
         blocks[a, :, b] = blocks[b, :, a] = sums.transpose(0, 2, 4, 1, 3, 5).reshape(size, size)
     hessian = blocks.reshape(3 * size, 3 * size)
 
-    # What the regional gains can explain is no evidence of a displacement.
+    # The gains are fitted with the warp: what they can explain is no evidence of a displacement.
     gradient = gradient[:, looks.near_brain]
     cross = np.stack([_project(gradient * image, tracer) for image in looks.basis])
     basis = looks.basis.astype(np.float64)
-    hessian -= cross.T @ np.linalg.solve(basis @ basis.T, cross)
+    hessian = np.block([[hessian, cross.T], [cross, basis @ basis.T]])
 
     waves = np.pi * np.indices(ORDERS) / np.reshape(_LENGTH_MM, (3, 1, 1, 1))
     penalty = np.tile(_STIFFNESS * (waves**2).sum(axis=0).ravel() ** 2, 3) + 0.01
-    inverse = np.linalg.inv(hessian + np.diag(penalty))
+    inverse = np.linalg.inv(hessian + np.diag(np.pad(penalty, (0, len(basis)))))
     points = BOX.points()[:, looks.near_brain]
-    return _Solver(points, level, gradient, penalty.astype(np.float32), inverse.astype(np.float32))
+    return _Solver(points, gradient, penalty.astype(np.float32), inverse.astype(np.float32))
 
 
 def fit_warp(scan: Volume, affine: Floats, tracer: Tracer) -> Transform:
-    """Add a warp to an affine. The scan's values are about 1 in the brain."""
+    """Add a warp to an affine that already fits."""
     looks, solver = appearance(tracer), _solver(tracer)
     voxels = np.flatnonzero(looks.near_brain)
-    result = Transform(affine, np.zeros((3, *ORDERS), np.float32))
+    cosines = _cosines(BOX)
+    warp = np.zeros((3, *ORDERS), np.float32)
+
+    def sample() -> Floats:
+        displacement = per_axis(warp, cosines).reshape(3, -1).take(voxels, axis=1)
+        return scan.sample(transform(affine, solver.points + displacement))
+
+    def local(values: Floats) -> Floats:
+        dense = np.zeros(BOX.shape, np.float32)
+        dense.ravel()[voxels] = values
+        return blur(dense, _LESION_FWHM_MM / BOX.spacing_mm).take(voxels)
+
+    values = sample()
+    known = ~np.isnan(values)
+    level = values[known].sum() / max(known.sum(), 1) or 1.0
+    gains = regress(looks.basis, np.nan_to_num(values / level), known)
+    change = np.zeros(len(solver.inverse_hessian), np.float32)
     for step in range(_STEPS):
-        displacement = result.displacement(BOX).reshape(3, -1).take(voxels, axis=1)
-        values = scan.sample(transform(affine, solver.points + displacement))
-        known = ~np.isnan(values)
-        values[~known] = 0
-        if step == 0:
-            level = values.sum() / max(known.sum(), 1) or 1.0
-            weights = known.astype(np.float32)
-        if step % 2 == 0:
-            expected = regress(looks.basis, values, weights) @ looks.basis
-        error = (values - expected) / level
-        weights = known * np.exp(-0.5 * (error / _OUTLIER) ** 2)
-        descent = _project(solver.gradient * (weights * error), tracer)
-        descent += solver.penalty * result.warp.ravel()
-        result = Transform(affine, result.warp - (solver.inverse_hessian @ descent).reshape(3, *ORDERS))
-    return result
+        expected = gains @ looks.basis
+        error = np.nan_to_num((sample() if step else values) / level - expected)
+        # An error that keeps its sign over a neighbourhood is a lesion, not a misplaced edge. It is
+        # taken out as a local gain, and what is left there has less pull.
+        gain = local(error * expected) / (local(expected**2 * known) + 0.02)
+        pull = (error - gain * expected * known) * np.exp(-0.5 * (gain / _LESION_GAIN) ** 2)
+        on_warp = _project(solver.gradient * pull, tracer) + solver.penalty * warp.ravel()
+        change *= _MOMENTUM
+        change += solver.inverse_hessian @ np.concatenate([on_warp, looks.basis @ pull])
+        warp -= change[: warp.size].reshape(warp.shape)
+        gains += change[warp.size :]
+    return Transform(affine, warp)

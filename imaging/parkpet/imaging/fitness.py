@@ -1,0 +1,126 @@
+"""The limits past which an image is refused. Disease, however severe, stays inside them."""
+
+import numpy as np
+
+from parkpet.imaging.anatomy import GRID, anatomy
+from parkpet.imaging.quality import Contrast, Quality
+from parkpet.imaging.refusal import Reason, Refusal
+from parkpet.imaging.regions import DEEP, Region
+from parkpet.imaging.tracer import Tracer
+from parkpet.imaging.volume import Floats, Grid, Volume
+
+LEAST_MATCH = 0.9
+MOST_WARP_MM = 5.0
+MOST_FWHM_MM = 20.0
+# SPM's standard box clips the lowest cerebellum and the rim of the cortex.
+LEAST_COVERAGE = dict.fromkeys(Region, 0.7) | dict.fromkeys(DEEP, 0.9) | {Region.PONS: 0.7}
+_BRAINLIKE_MATCH = 0.85
+_LARGEST_VOXEL_MM = 8.5
+_WIDEST_VIEW_MM = 3000.0
+_LARGEST_HOLE_ML = 0.25
+
+
+def no_brain(tracer: Tracer) -> Refusal:
+    return Refusal(
+        Reason.NO_BRAIN_FOUND,
+        f"Nothing in the image registers to the {tracer.name} brain template. It may be MR or CT, "
+        "another body part or only part of a head, or its header may have the wrong orientation "
+        f"or voxel size. Send an {tracer.name} PET of the whole brain.",
+    )
+
+
+def require_plausible_size(grid: Grid) -> None:
+    spacing_mm = grid.spacing_mm
+    extent_mm = spacing_mm * grid.shape
+    if spacing_mm.max() > _LARGEST_VOXEL_MM or not 70 < extent_mm.max() < _WIDEST_VIEW_MM:
+        size = " × ".join(f"{mm:.3g}" for mm in spacing_mm)
+        raise Refusal(
+            Reason.BAD_GEOMETRY,
+            f"Voxels of {size} mm and a field of view of {extent_mm.max():.0f} mm cannot show a "
+            "brain. Check the voxel size and its unit in the header.",
+        )
+    if extent_mm.min() < 40:
+        raise Refusal(
+            Reason.INCOMPLETE_COVERAGE,
+            f"The image is only {extent_mm.min():.0f} mm thick. Send the whole brain.",
+        )
+
+
+def require_uptake(values: Floats) -> None:
+    """Refuse a blank image, or a CT, from its values alone."""
+    if np.mean(np.abs(values + 1000) < 60) > 0.1 and values.max() < 3100:
+        raise Refusal(
+            Reason.NOT_PET, "The values are Hounsfield units, so this is a CT. Send the PET series."
+        )
+    if values.max() <= max(values.min(), 0):
+        raise Refusal(Reason.EMPTY_IMAGE, "The image holds no uptake. Export the scan again.")
+
+
+def _require_tracer(contrast: Contrast, tracer: Tracer) -> None:
+    if tracer is Tracer.CFT:
+        if contrast.striatum < 1.45:
+            raise Refusal(
+                Reason.WRONG_TRACER,
+                "The striatum does not stand out as it does with CFT. Check the scan's tracer.",
+            )
+    elif contrast.striatum > 1.9:
+        raise Refusal(
+            Reason.WRONG_TRACER,
+            f"The striatum is {contrast.striatum:.1f} times as bright as the cortex, as in a "
+            "dopamine transporter or FDOPA scan. Send the FDG scan.",
+        )
+    elif contrast.white_matter > 0.88 or contrast.ventricles > 0.95:
+        raise Refusal(
+            Reason.NOT_PET,
+            "White matter or the ventricles are as bright as the cortex, as in MR, CT or another "
+            "tracer. Send the FDG PET scan.",
+        )
+
+
+def _require_coverage(coverage: dict[Region, float]) -> None:
+    region = min(Region, key=lambda region: coverage[region] / LEAST_COVERAGE[region])
+    if coverage[region] < LEAST_COVERAGE[region]:
+        raise Refusal(
+            Reason.INCOMPLETE_COVERAGE,
+            f"Only {coverage[region]:.0%} of the {region} region on one side is in the scan "
+            f"({LEAST_COVERAGE[region]:.0%} needed). "
+            "Reconstruct it with the whole brain in the field of view.",
+        )
+
+
+def require_fit(quality: Quality, tracer: Tracer) -> None:
+    # Other causes can be named only once the image is known to be roughly a brain.
+    if not quality.match >= _BRAINLIKE_MATCH:
+        raise no_brain(tracer)
+    _require_coverage(quality.coverage)
+    _require_tracer(quality.contrast, tracer)
+    if quality.match < LEAST_MATCH:
+        raise no_brain(tracer)
+    if tracer is Tracer.FDG and quality.contrast.attenuation > 0.75:
+        raise Refusal(
+            Reason.NOT_ATTENUATION_CORRECTED,
+            "Uptake falls towards the centre of the head, as it does without attenuation "
+            "correction. Send the corrected series.",
+        )
+    if quality.warp_mm > MOST_WARP_MM:
+        raise no_brain(tracer)
+    if quality.fwhm_mm > MOST_FWHM_MM:
+        raise Refusal(
+            Reason.TOO_SMOOTH,
+            f"The scan's resolution is about {quality.fwhm_mm:.0f} mm ({MOST_FWHM_MM:.0f} mm at "
+            "most). Send it as it was before smoothing.",
+        )
+
+
+def require_no_holes(holes_mni: Floats, grid: Grid) -> None:
+    """Refuse a scan with NaN voxels, given as MNI points, where there should be brain tissue."""
+    if not holes_mni.size:
+        return
+    tissue = Volume(anatomy().grey + anatomy().white, GRID.affine).sample(holes_mni, outside=0)
+    lost_ml = np.sum(tissue > 0.9) * grid.spacing_mm.prod() / 1000
+    if lost_ml > _LARGEST_HOLE_ML:
+        raise Refusal(
+            Reason.MISSING_VOXELS,
+            f"About {lost_ml:.1f} ml inside the brain has no value (NaN). "
+            "Send the scan as it was before masking.",
+        )

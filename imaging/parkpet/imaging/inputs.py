@@ -1,0 +1,98 @@
+"""Preparing an aligned scan for one model. Training and serving both call `prepare`."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cache
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from parkpet.imaging.alignment import Aligned
+from parkpet.imaging.anatomy import GRID, anatomy, template
+from parkpet.imaging.smoothing import blur, missing_fwhm, smooth
+from parkpet.imaging.tracer import Tracer
+from parkpet.imaging.volume import Floats, Grid, Mask, Volume, scaling
+
+PREPARATION_VERSION = 1
+"""Raise it with any change that alters what `align` and `prepare` hand to a model."""
+
+_FILL_FWHM_MM = 24.0
+
+
+class Intensity(StrEnum):
+    BRAIN_MEAN = "brain_mean"
+    Z_SCORE = "z_score"
+    MIN_MAX = "min_max"
+
+
+class InputSpec(BaseModel):
+    """The grid in MNI space (RAS order), resolution and intensity scale that a model expects."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    shape: tuple[PositiveInt, PositiveInt, PositiveInt]
+    spacing_mm: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
+    origin_mm: tuple[float, float, float]
+    fwhm_mm: NonNegativeFloat
+    """Sharper scans are smoothed to this resolution. Smoother ones are left as they are."""
+    intensity: Intensity
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.shape, scaling(self.spacing_mm, self.origin_mm))
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    data: Floats
+    seen: Mask
+    """Inside both the brain and the field of view."""
+    brain_mean: float
+    """How much of `data`'s scale is the brain's mean uptake."""
+
+
+@cache
+def brain_mask(spec: InputSpec) -> Mask:
+    brain = smooth(Volume(anatomy().brain, GRID.affine), max(spec.spacing_mm))
+    return brain.resampled(spec.grid, outside=0).data > 0.5
+
+
+@cache
+def _healthy(spec: InputSpec, tracer: Tracer) -> Floats:
+    return smooth(template(tracer), 7.0).resampled(spec.grid, outside=0).data
+
+
+def _filled(data: Floats, spec: InputSpec, tracer: Tracer) -> Floats:
+    """Continue a scan beyond its field of view, with the template at the level of nearby tissue."""
+    unknown = np.isnan(data)
+    if not unknown.any():
+        return data
+    healthy, seen = _healthy(spec, tracer), brain_mask(spec) & ~unknown
+    sums = np.where(seen, np.stack([data, healthy]), np.float32(0))
+    sums = blur(sums, _FILL_FWHM_MM / spec.grid.spacing_mm) + 1e-3 * sums.mean(
+        (1, 2, 3), keepdims=True
+    )
+    return np.where(unknown, healthy * sums[0] / sums[1], data)
+
+
+def prepare(aligned: Aligned, spec: InputSpec) -> Prepared:
+    missing_mm = missing_fwhm(spec.fwhm_mm, aligned.quality.mni_fwhm_mm)
+    # Smooth just enough in the scan's space to prevent aliasing, and the rest on the small grid.
+    before_mm = min(missing_mm, 1.25 * max(spec.spacing_mm))
+    head = smooth(aligned.head, before_mm * aligned.transform.scale) if before_mm else aligned.head
+    sampled = head.sample(aligned.transform.on(spec.grid))
+    after_mm = missing_fwhm(missing_mm, before_mm)
+    data = blur(_filled(sampled, spec, aligned.tracer), after_mm / spec.grid.spacing_mm)
+
+    # Only the brain counts, so that the scalp, or its removal, changes nothing.
+    brain = brain_mask(spec)
+    inside = data[brain]
+    match spec.intensity:
+        case Intensity.BRAIN_MEAN:
+            zero, unit, background = 0.0, inside.mean(), 0.0
+        case Intensity.Z_SCORE:
+            zero, unit, background = inside.mean(), inside.std(), 0.0
+        case Intensity.MIN_MAX:
+            zero, unit, background = inside.max() / 2, inside.max() / 2, -1.0
+    scaled = np.where(brain, (data - zero) / unit, background).astype(np.float32)
+    return Prepared(scaled, brain & ~np.isnan(sampled), float(inside.mean() / unit))

@@ -1,0 +1,168 @@
+"""A model repository's manifest.json, and the names that its models answer to."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Literal, Self, TypeVar
+
+from pydantic import NonNegativeInt, ValidationError
+
+from parkpet.imaging.inputs import PREPARATION_VERSION
+from parkpet.method.decision import Thresholds
+from parkpet.method.diagnosis import Diagnosis
+from parkpet.method.errors import ParkpetError
+from parkpet.method.presets import Preset, Record
+
+MANIFEST = "manifest.json"
+DIGEST_PARAMETER = "parkpet_digest"
+"""The parameter in each Triton config that holds the manifest's digest."""
+
+
+@dataclass(frozen=True)
+class Model:
+    """A network's name and its tensors' names. Tensors are FP32, with the batch first."""
+
+    name: str
+    input: str
+    output: str
+
+    @property
+    def file(self) -> str:
+        return f"{self.name}/1/model.onnx"
+
+
+GATE = Model("gate", "scan", "probability")
+DMI = Model("dmi", "scan", "members")
+CFT_GENERATOR = Model("cft_generator", "fdg", "synthetic_cft")
+FDG_GENERATOR = Model("fdg_generator", "cft", "synthetic_fdg")
+MODELS = (GATE, DMI, CFT_GENERATOR, FDG_GENERATOR)
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """A chain in which each model reads the last one's output. It returns every output."""
+
+    name: str
+    steps: tuple[Model, ...]
+
+    @property
+    def input(self) -> str:
+        return self.steps[0].input
+
+
+METAAD = Ensemble("metaad", (CFT_GENERATOR, FDG_GENERATOR))
+
+
+class TrainingData(StrEnum):
+    SYNTHETIC = "synthetic"
+    MIXED = "mixed"
+    REAL = "real"
+
+
+class ScanCounts(Record):
+    real: NonNegativeInt
+    simulated: NonNegativeInt
+
+
+class Summary(Record):
+    """What training found, apart from the weights."""
+
+    preset: Preset
+    preparation_version: int
+    classes: tuple[Diagnosis, ...]
+    thresholds: Thresholds
+    trained_on: dict[str, ScanCounts]
+    validation: dict[str, float]
+
+    @property
+    def training_data(self) -> TrainingData:
+        if not any(counts.real for counts in self.trained_on.values()):
+            return TrainingData.SYNTHETIC
+        if any(counts.simulated for counts in self.trained_on.values()):
+            return TrainingData.MIXED
+        return TrainingData.REAL
+
+
+class Manifest(Summary):
+    format_version: Literal[1] = 1
+    name: str
+    files: dict[str, str]
+    """The SHA-256 of each file of weights."""
+    digest: str
+
+    @classmethod
+    def of(cls, summary: Summary, name: str, files: dict[str, str]) -> Self:
+        return cls(**dict(summary), name=name, files=files, digest=_digest(summary, files))
+
+
+def _digest(summary: Summary, files: dict[str, str]) -> str:
+    """One hash of everything in a repository that decides a reading."""
+    inputs = (summary.preset.classifiers.input, summary.preset.metaad.input)
+    content = {
+        "classes": summary.classes,
+        "files": files,
+        "inputs": [spec.model_dump() for spec in inputs],
+        "thresholds": summary.thresholds.model_dump(),
+    }
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+_Stored = TypeVar("_Stored", bound=Record)
+
+
+def read_record(kind: type[_Stored], path: Path) -> _Stored:
+    try:
+        return kind.model_validate_json(path.read_text(encoding="utf-8-sig", errors="replace"))
+    except ValidationError as error:
+        problems = {".".join(map(str, e["loc"])) or "the file": e["msg"] for e in error.errors()}
+        if "format_version" in problems:
+            raise ParkpetError(f"{path} is in a newer format. Upgrade parkpet.") from None
+        where, problem = next(iter(problems.items()))
+        raise ParkpetError(f"{path} is not valid. In {where}: {problem}.") from None
+
+
+@dataclass(frozen=True)
+class Repository:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, location: Path | str) -> Self:
+        """Open a model repository's folder, or "reference" for the models that ship with parkpet."""
+        folder = _reference_folder() if location == "reference" else Path(location)
+        if not (folder / MANIFEST).is_file():
+            raise ParkpetError(
+                f"{folder} has no {MANIFEST}. Give a folder that `parkpet export` wrote."
+            )
+        manifest = read_record(Manifest, folder / MANIFEST)
+        if manifest.digest != _digest(manifest, manifest.files):
+            raise ParkpetError(f"{folder / MANIFEST} has been edited. Export the run again.")
+        if manifest.preparation_version != PREPARATION_VERSION:
+            raise ParkpetError(
+                f"These models were trained on scans prepared in another way (version "
+                f"{manifest.preparation_version}, not {PREPARATION_VERSION}). Upgrade parkpet."
+            )
+        return cls(folder, manifest)
+
+    def weights(self, model: Model) -> Path:
+        """A model's ONNX file, checked against the manifest."""
+        path = self.folder / model.file
+        if not path.is_file() or file_digest(path) != self.manifest.files.get(model.file):
+            raise ParkpetError(
+                f"{path} is missing or differs from the manifest. Copy or export the models again."
+            )
+        return path
+
+
+def _reference_folder() -> Path:
+    """Inside the package in a wheel, and at the top of a checkout."""
+    here = Path(__file__).parent
+    packaged = here / "reference"
+    return packaged if packaged.is_dir() else here.parents[2] / "model_repository"

@@ -1,0 +1,205 @@
+"""Presets: every choice of input, network and recipe, as data."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+
+from parkpet.imaging.inputs import InputSpec, Intensity
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Record(BaseModel):
+    """Stored data: immutable, and strict about unknown fields."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Schedule(Record):
+    steps: NonNegativeInt
+    batch: PositiveInt
+    learning_rate: float
+    anneal: bool = False
+    """Ramp the learning rate up, then down a cosine."""
+    weight_decay: NonNegativeFloat = 0.0
+    clip_norm: float | None = None
+
+
+class ClassifierDesign(Record):
+    widths: tuple[PositiveInt, ...]
+    pool: bool
+    """Whether a max-pool follows the first convolution."""
+    dropout: Share
+    template_gain: float | None = None
+    """If set, the input becomes two channels: (scan − mean scan) times this, and the mean scan."""
+
+
+class ClassifierRecipe(Record):
+    """The gate and the six DMI members."""
+
+    input: InputSpec
+    design: ClassifierDesign
+    gate: Schedule
+    pretraining: Schedule
+    fold: Schedule
+    patience_epochs: PositiveInt | None
+    """If set: halve the rate on a plateau, stop after so many epochs without a gain, keep the best."""
+    mirror: bool
+    jitter: NonNegativeFloat = 0.0
+    """Standard deviation of a smooth random field that is added to each training scan."""
+    label_smoothing: Share = 0.0
+
+
+class GeneratorDesign(Record):
+    widths: tuple[PositiveInt, ...]
+    blocks: PositiveInt
+    normalised: bool
+    """Instance norm and spectral norm."""
+    template_gain: float | None = None
+    """As for the classifier. The output is then an offset from the other tracer's healthy mean."""
+
+
+class AnomalyRecipe(Record):
+    """Boxes of coarse Poisson noise, which the auxiliary path must remove."""
+
+    most_boxes: PositiveInt
+    least_side_mm: float
+    coarse_mm: float
+    amplitude: tuple[float, float]
+    multiply: bool
+    negative_share: Share
+    mirrored_share: Share
+    fwhm_mm: NonNegativeFloat
+
+
+class LossWeights(Record):
+    cycle: NonNegativeFloat
+    adversarial: NonNegativeFloat
+    consistency: NonNegativeFloat
+    denoising: NonNegativeFloat
+    squared_denoising: NonNegativeFloat = 0.0
+
+
+class MetaAdRecipe(Record):
+    input: InputSpec
+    design: GeneratorDesign
+    discriminator_widths: tuple[PositiveInt, ...]
+    anomalies: AnomalyRecipe
+    warm_up: Schedule
+    """Steps as a plain denoiser, before the dual path."""
+    dual_path: Schedule
+    losses: LossWeights
+    mirror: bool
+    keep_deepest: bool
+    """Keep the dual-path checkpoint that shows most of a planted lesion, and not the last."""
+
+
+class Preset(Record):
+    name: str
+    classifiers: ClassifierRecipe
+    metaad: MetaAdRecipe
+
+
+_PAPER_SCHEDULE = Schedule(steps=20_000, batch=6, learning_rate=1e-4)
+
+PAPER = Preset(
+    name="paper",
+    classifiers=ClassifierRecipe(
+        # SPM's standard box, stretched to a cube. A 5 mm scanner and 10 mm of smoothing give 11 mm.
+        input=InputSpec(
+            shape=(96, 96, 96),
+            spacing_mm=(156 / 95, 188 / 95, 136 / 95),
+            origin_mm=(-78, -112, -50),
+            fwhm_mm=11,
+            intensity=Intensity.Z_SCORE,
+        ),
+        design=ClassifierDesign(widths=(64, 128, 256), pool=True, dropout=0.3),
+        gate=_PAPER_SCHEDULE,
+        pretraining=_PAPER_SCHEDULE,
+        fold=_PAPER_SCHEDULE,
+        patience_epochs=10,
+        mirror=False,
+    ),
+    metaad=MetaAdRecipe(
+        input=InputSpec(
+            shape=(80, 96, 72),
+            spacing_mm=(2, 2, 2),
+            origin_mm=(-78, -112, -58),
+            fwhm_mm=0,
+            intensity=Intensity.MIN_MAX,
+        ),
+        design=GeneratorDesign(widths=(16, 32, 64, 64), blocks=2, normalised=True),
+        discriminator_widths=(16, 32, 64, 128),
+        anomalies=AnomalyRecipe(
+            most_boxes=1,
+            least_side_mm=16,
+            coarse_mm=8,
+            amplitude=(0.1, 0.1),
+            multiply=False,
+            negative_share=0,
+            mirrored_share=0,
+            fwhm_mm=0,
+        ),
+        warm_up=Schedule(steps=0, batch=4, learning_rate=2e-4),
+        dual_path=Schedule(steps=20_000, batch=4, learning_rate=2e-4),
+        losses=LossWeights(cycle=10, adversarial=1, consistency=1, denoising=5),
+        mirror=False,
+        keep_deepest=False,
+    ),
+)
+
+
+def _fast_input(fwhm_mm: float, intensity: Intensity) -> InputSpec:
+    return InputSpec(
+        shape=(40, 48, 40),
+        spacing_mm=(4, 4, 4),
+        origin_mm=(-78, -110, -70),
+        fwhm_mm=fwhm_mm,
+        intensity=intensity,
+    )
+
+
+def _fast_schedule(steps: int, learning_rate: float) -> Schedule:
+    return Schedule(
+        steps=steps, batch=18, learning_rate=learning_rate, anneal=True, weight_decay=0.05
+    )
+
+
+FAST = Preset(
+    name="fast",
+    classifiers=ClassifierRecipe(
+        input=_fast_input(11, Intensity.Z_SCORE),
+        design=ClassifierDesign(widths=(16, 32, 64), pool=False, dropout=0.1, template_gain=2),
+        gate=_fast_schedule(1500, 2e-3),
+        pretraining=_fast_schedule(500, 2e-3),
+        fold=_fast_schedule(200, 1e-3),
+        patience_epochs=None,
+        mirror=True,
+        jitter=0.1,
+        label_smoothing=0.02,
+    ),
+    metaad=MetaAdRecipe(
+        input=_fast_input(10, Intensity.BRAIN_MEAN),
+        design=GeneratorDesign(widths=(8, 16, 32, 32), blocks=1, normalised=False, template_gain=8),
+        discriminator_widths=(8, 16, 32, 64),
+        anomalies=AnomalyRecipe(
+            most_boxes=3,
+            least_side_mm=16,
+            coarse_mm=16,
+            amplitude=(0.08, 0.35),
+            multiply=True,
+            negative_share=2 / 3,
+            mirrored_share=0.5,
+            fwhm_mm=10,
+        ),
+        warm_up=Schedule(steps=2400, batch=4, learning_rate=1e-3, anneal=True, clip_norm=1),
+        dual_path=Schedule(steps=800, batch=2, learning_rate=1e-4, anneal=True, clip_norm=1),
+        losses=LossWeights(
+            cycle=2, adversarial=0.01, consistency=1, denoising=5, squared_denoising=300
+        ),
+        mirror=True,
+        keep_deepest=True,
+    ),
+)
+
+PRESETS = {preset.name: preset for preset in (FAST, PAPER)}

@@ -1,0 +1,98 @@
+"""A cohort table: one scan a row, with its subject and diagnosis."""
+
+import csv
+import io
+from collections.abc import Iterator
+from enum import StrEnum
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+
+from parkpet.imaging.decoding import StoredAs
+from parkpet.imaging.tracer import Tracer
+from parkpet.method.diagnosis import Diagnosis
+from parkpet.method.errors import ParkpetError
+
+_REQUIRED = {"scan", "subject", "diagnosis"}
+_DIAGNOSES = {diagnosis.lower(): diagnosis for diagnosis in Diagnosis}
+
+
+class Split(StrEnum):
+    PRETRAIN = "pretrain"
+    TRAIN = "train"
+    TEST = "test"
+
+
+class Row(BaseModel):
+    """The columns that training uses. Others are ignored."""
+
+    model_config = ConfigDict(frozen=True)
+
+    line: int
+    scan: Path
+    subject: str
+    diagnosis: Diagnosis
+    tracer: Tracer = Tracer.FDG
+    split: Split = Split.TRAIN
+    series: str | None = None
+    stored_as: StoredAs | None = None
+
+    @field_validator("diagnosis", mode="before")
+    @classmethod
+    def _any_case_diagnosis(cls, text: str) -> str:
+        return _DIAGNOSES.get(text.lower(), text)
+
+    @field_validator("subject", "tracer", "split", "stored_as", mode="before")
+    @classmethod
+    def _any_case(cls, text: str) -> str:
+        return text.lower()
+
+
+def _records(table: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row below the header, with its line number. The header shows the delimiter."""
+    try:
+        text = table.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise ParkpetError(f"{table} is not UTF-8 text. Save it as CSV UTF-8.") from None
+    for delimiter in ",;\t":
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        headers = ([cell.strip().lower().replace(" ", "_") for cell in row] for row in reader)
+        if header := next((names for names in headers if set(names) >= _REQUIRED), None):
+            if twice := [name for name in Row.model_fields if header.count(name) > 1]:
+                raise ParkpetError(f"{table} has two {twice[0]} columns. Remove one.")
+            for row in reader:
+                cells = zip(header, map(str.strip, row), strict=False)
+                if record := {name: cell for name, cell in cells if cell}:
+                    yield reader.line_num, record
+            return
+    raise ParkpetError(f"{table} needs a header with the columns scan, subject and diagnosis.")
+
+
+def _conflicts(rows: list[Row]) -> Iterator[str]:
+    first_of_scan: dict[tuple[Path, str | None], Row] = {}
+    first_of_subject: dict[str, Row] = {}
+    for row in rows:
+        if not row.scan.exists():
+            yield f"line {row.line}, scan: no such file or folder"
+        if (first := first_of_scan.setdefault((row.scan.resolve(), row.series), row)) is not row:
+            yield f"line {row.line}, scan: the same as on line {first.line}"
+        first = first_of_subject.setdefault(row.subject, row)
+        for column in ("diagnosis", "split"):
+            if getattr(row, column) != getattr(first, column):
+                yield f"line {row.line}, {column}: this subject has another on line {first.line}"
+
+
+def read_cohort(table: Path) -> list[Row]:
+    """The rows of a CSV file. Problems are reported together, by line and never by content."""
+    rows, problems = [], []
+    for line, record in _records(table):
+        if "scan" in record:
+            record["scan"] = str(table.parent / record["scan"].replace("\\", "/"))
+        try:
+            rows.append(Row.model_validate(record | {"line": line}))
+        except ValidationError as error:
+            problems += [f"line {line}, {e['loc'][0]}: {e['msg']}" for e in error.errors()]
+    problems += _conflicts(rows)
+    if problems:
+        raise ParkpetError("\n  ".join([f"{table} cannot be used:", *problems]))
+    return rows

@@ -1,0 +1,143 @@
+"""The training loop that every stage shares: seeding, progress, and checkpoints that resume."""
+
+import copy
+import math
+import time
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from rich.progress import Progress
+from torch import Tensor, nn
+
+from parkpet.imaging.volume import Floats
+from parkpet.method.errors import ParkpetError
+from parkpet.method.presets import Schedule
+
+
+class Stateful(Protocol):
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, state: dict[str, Any], /) -> object: ...
+
+
+def save_atomically(content: object, path: Path) -> None:
+    partial = path.with_suffix(".partial")
+    torch.save(content, partial)
+    partial.replace(path)
+
+
+class Optimiser:
+    """Adam with a schedule's rate and clipping."""
+
+    def __init__(
+        self, network: nn.Module, schedule: Schedule, betas: tuple[float, float] = (0.9, 0.999)
+    ) -> None:
+        self.parameters = list(network.parameters())
+        self.schedule = schedule
+        self.adam = torch.optim.AdamW(
+            self.parameters, betas=betas, weight_decay=schedule.weight_decay
+        )
+
+    def descend(self, loss: Tensor, step: int, rate_factor: float = 1.0) -> None:
+        if not loss.isfinite():
+            raise ParkpetError("Training diverged. Start a new run with another seed.")
+        if self.schedule.anneal:
+            done = (step + 0.5) / self.schedule.steps
+            rate_factor *= min(done / 0.1, (1 + math.cos(math.pi * done)) / 2)
+        self.adam.param_groups[0]["lr"] = self.schedule.learning_rate * rate_factor
+        self.adam.zero_grad()
+        loss.backward(inputs=self.parameters)
+        if self.schedule.clip_norm:
+            nn.utils.clip_grad_norm_(self.parameters, self.schedule.clip_norm)
+        self.adam.step()
+
+
+class Best:
+    """A network's weights at its highest score so far."""
+
+    def __init__(self, network: nn.Module) -> None:
+        self.network = network
+        self.score = -math.inf
+        self.weights: dict[str, Any] = {}
+        self.checks_since = 0
+        self.plateaus = 0
+
+    def offer(self, score: float) -> None:
+        self.checks_since += 1
+        if score > self.score:
+            self.score, self.checks_since = score, 0
+            self.weights = copy.deepcopy(self.network.state_dict())
+
+    def restore(self) -> None:
+        if self.weights:
+            self.network.load_state_dict(self.weights)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "network"}
+
+    def load_state_dict(self, state: dict[str, Any], /) -> None:
+        vars(self).update(state)
+
+
+@dataclass(frozen=True)
+class Loop:
+    checkpoints: Path
+    seed: int
+    device: torch.device
+    progress: Progress
+    save_every_s: float = 30.0
+
+    def reseed(self, stage: str, step: int = 0) -> np.random.Generator:
+        """Randomness depends on the seed, stage and step alone, so a resumed run is the same run."""
+        rng = np.random.default_rng([self.seed, zlib.crc32(stage.encode()), step])
+        torch.manual_seed(int(rng.integers(2**63)))
+        return rng
+
+    def steps(
+        self,
+        stage: str,
+        count: int,
+        state: Mapping[str, Stateful],
+        until: Callable[[], bool] = lambda: False,
+    ) -> Iterator[tuple[int, np.random.Generator]]:
+        """Load the stage's checkpoint into `state`, then yield each step that is left to do."""
+        path = self.checkpoints / f"{stage}.pt"
+        step = 0
+        if path.exists():
+            saved = torch.load(path, map_location="cpu")
+            step = saved["step"]
+            for name, part in state.items():
+                part.load_state_dict(saved[name])
+        task = self.progress.add_task(stage, total=count, completed=step)
+        saved_at = time.monotonic()
+        while step < count and not until():
+            yield step, self.reseed(stage, step + 1)
+            step += 1
+            self.progress.advance(task)
+            if step == count or until() or time.monotonic() - saved_at >= self.save_every_s:
+                parts = {name: part.state_dict() for name, part in state.items()}
+                save_atomically({"step": step, **parts}, path)
+                saved_at = time.monotonic()
+        self.progress.update(task, total=step, completed=step)
+
+    def place(self, network: nn.Module) -> None:
+        network.to(self.device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+
+    def batch(self, inputs: Floats, indices: Sequence[int], mirror: bool = False) -> Tensor:
+        """Scans with shape (batch, 1, *grid). With `mirror`, about half swap left and right."""
+        scans = torch.from_numpy(inputs[list(indices)]).to(self.device).float()[:, None]
+        if not mirror:
+            return scans
+        swapped = torch.rand(len(scans), 1, 1, 1, 1).to(self.device) < 0.5
+        return torch.where(swapped, scans.flip(2), scans)
+
+    def mean(self, inputs: Floats, indices: Sequence[int], mirror: bool) -> Tensor:
+        total = torch.zeros(1, 1, *inputs.shape[1:], device=self.device)
+        for index in indices:
+            total += self.batch(inputs, [index])
+        return (total + total.flip(2) if mirror else 2 * total) / (2 * len(indices))

@@ -1,0 +1,75 @@
+"""PDD-Net (Wu et al., 2022), which is both the gate and each DMI member."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+
+from parkpet.method.presets import ClassifierRecipe
+from parkpet.training.networks.template import TemplateChannels
+
+
+def _convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv3d(inputs, outputs, kernel, stride, padding=kernel // 2),
+        nn.InstanceNorm3d(outputs, affine=True),
+        nn.LeakyReLU(0.3),
+    )
+
+
+class _Context(nn.Module):
+    def __init__(self, width: int, dropout: float) -> None:
+        super().__init__()
+        self.body = nn.Sequential(
+            _convolution(width, width, 3), nn.Dropout3d(dropout), _convolution(width, width, 3)
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        result: Tensor = features + self.body(features)
+        return result
+
+
+class PddNet(nn.Module):
+    """Scans in, one logit a class out."""
+
+    def __init__(self, recipe: ClassifierRecipe, classes: int) -> None:
+        super().__init__()
+        design, gain = recipe.design, recipe.design.template_gain
+        self.template = TemplateChannels(recipe.input.shape, gain) if gain else None
+        layers: list[nn.Module] = []
+        channels = 2 if gain else 1
+        for level, width in enumerate(design.widths):
+            layers.append(_convolution(channels, width, 3 if level else 5, stride=2))
+            if design.pool and not level:
+                layers.append(nn.MaxPool3d(3, stride=2, padding=1))
+            layers.append(_Context(width, design.dropout))
+            channels = width
+        self.features = nn.Sequential(*layers, _convolution(channels, channels, 1))
+        self.dense = nn.Linear(channels, classes)
+
+    def forward(self, scan: Tensor) -> Tensor:
+        features = self.features(self.template(scan) if self.template else scan)
+        logits: Tensor = self.dense(features.mean(dim=(2, 3, 4)))
+        return logits
+
+
+class GateProbability(nn.Module):
+    """The probability of a parkinsonian pattern, with shape (batch, 1)."""
+
+    def __init__(self, network: PddNet) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, scan: Tensor) -> Tensor:
+        return torch.softmax(self.network(scan), dim=1)[:, 1:]
+
+
+class MemberProbabilities(nn.Module):
+    """Every member's probabilities, with shape (batch, member, class)."""
+
+    def __init__(self, networks: Iterable[PddNet]) -> None:
+        super().__init__()
+        self.networks = nn.ModuleList(networks)
+
+    def forward(self, scan: Tensor) -> Tensor:
+        return torch.stack([network(scan) for network in self.networks], dim=1).softmax(dim=2)

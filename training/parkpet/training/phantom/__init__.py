@@ -1,0 +1,1 @@
+"""Simulated subjects: a head, a disease, and a scanner that images them."""
