@@ -1,4 +1,4 @@
-"""The head in MNI space at 2 mm: tissues, atlas and templates. scripts/build_anatomy.py makes them."""
+"""Tissues, atlas and templates in MNI space at 2 mm, as scripts/build_anatomy.py made them."""
 
 import json
 from dataclasses import dataclass

@@ -41,6 +41,11 @@ class InputSpec(BaseModel):
     def grid(self) -> Grid:
         return Grid(self.shape, scaling(self.spacing_mm, self.origin_mm))
 
+    @property
+    def background(self) -> float:
+        """The value outside the brain. Except for z-scores, it is also that of no uptake."""
+        return -1.0 if self.intensity is Intensity.MIN_MAX else 0.0
+
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
@@ -89,10 +94,10 @@ def prepare(aligned: Aligned, spec: InputSpec) -> Prepared:
     inside = data[brain]
     match spec.intensity:
         case Intensity.BRAIN_MEAN:
-            zero, unit, background = 0.0, inside.mean(), 0.0
+            zero, unit = 0.0, inside.mean()
         case Intensity.Z_SCORE:
-            zero, unit, background = inside.mean(), inside.std(), 0.0
+            zero, unit = inside.mean(), inside.std()
         case Intensity.MIN_MAX:
-            zero, unit, background = inside.max() / 2, inside.max() / 2, -1.0
-    scaled = np.where(brain, (data - zero) / unit, background).astype(np.float32)
+            zero = unit = inside.max() / 2
+    scaled = np.where(brain, (data - zero) / unit, spec.background).astype(np.float32)
     return Prepared(scaled, brain & ~np.isnan(sampled), float(inside.mean() / unit))

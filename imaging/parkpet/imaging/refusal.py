@@ -28,7 +28,7 @@ class Reason(StrEnum):
 
 
 class Refusal(Exception):
-    """A scan is unfit to read. The message gives the cause and the way out, and no patient detail."""
+    """A scan is unfit to read. The message gives the cause and the way out, not who it is of."""
 
     def __init__(self, reason: Reason, message: str) -> None:
         super().__init__(reason, message)

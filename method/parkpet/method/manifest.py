@@ -32,6 +32,10 @@ class Model:
     def file(self) -> str:
         return f"{self.name}/1/model.onnx"
 
+    @property
+    def steps(self) -> tuple[Self]:
+        return (self,)
+
 
 GATE = Model("gate", "scan", "probability")
 DMI = Model("dmi", "scan", "members")
@@ -135,7 +139,7 @@ class Repository:
 
     @classmethod
     def open(cls, location: Path | str) -> Self:
-        """Open a model repository's folder, or "reference" for the models that ship with parkpet."""
+        """Open a model repository's folder, or "reference" for those that ship with parkpet."""
         folder = _reference_folder() if location == "reference" else Path(location)
         if not (folder / MANIFEST).is_file():
             raise ParkpetError(

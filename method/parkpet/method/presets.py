@@ -43,7 +43,7 @@ class ClassifierRecipe(Record):
     pretraining: Schedule
     fold: Schedule
     patience_epochs: PositiveInt | None
-    """If set: halve the rate on a plateau, stop after so many epochs without a gain, keep the best."""
+    """If set: halve the rate on a plateau, stop after so many idle epochs, and keep the best."""
     mirror: bool
     jitter: NonNegativeFloat = 0.0
     """Standard deviation of a smooth random field that is added to each training scan."""
@@ -98,6 +98,8 @@ class Preset(Record):
     name: str
     classifiers: ClassifierRecipe
     metaad: MetaAdRecipe
+    half_precision: bool = False
+    """Train in BF16 where the hardware has it. Validation and serving stay in FP32."""
 
 
 _PAPER_SCHEDULE = Schedule(steps=20_000, batch=6, learning_rate=1e-4)
@@ -200,6 +202,7 @@ FAST = Preset(
         mirror=True,
         keep_deepest=True,
     ),
+    half_precision=True,
 )
 
 PRESETS = {preset.name: preset for preset in (FAST, PAPER)}

@@ -35,7 +35,7 @@ class _Task:
     def new_network(self, stage: str, scans: Sequence[int]) -> PddNet:
         self.loop.reseed(stage)
         network = PddNet(self.recipe, classes=int(self.labels.max()) + 1)
-        self.loop.place(network)
+        network.to(self.loop.device)
         if network.template:
             mean = self.loop.mean(self.data.classifier_inputs, scans, self.recipe.mirror)
             network.template.mean.copy_(mean)
@@ -65,8 +65,10 @@ class _Task:
         for step, rng in steps:
             labels = (np.arange(schedule.batch) + step) % len(by_class)
             chosen = [int(rng.choice(by_class[label])) for label in labels]
+            with self.loop.autocast():
+                logits = network.train()(self._augmented(chosen))
             loss = functional.cross_entropy(
-                network.train()(self._augmented(chosen)),
+                logits.float(),
                 torch.from_numpy(labels).to(self.loop.device),
                 label_smoothing=self.recipe.label_smoothing,
             )

@@ -4,7 +4,7 @@ import copy
 import math
 import time
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -23,6 +23,9 @@ class Stateful(Protocol):
     def state_dict(self) -> dict[str, Any]: ...
 
     def load_state_dict(self, state: dict[str, Any], /) -> object: ...
+
+
+State = dict[str, Stateful]
 
 
 def save_atomically(content: object, path: Path) -> None:
@@ -90,10 +93,20 @@ class Loop:
     seed: int
     device: torch.device
     progress: Progress
+    half_precision: bool = False
     save_every_s: float = 30.0
 
+    def autocast(self) -> torch.autocast:
+        """For a training step's forward pass. Emulated BF16 would be slower than FP32."""
+        if self.device.type == "cuda":
+            is_native = torch.cuda.is_bf16_supported(including_emulation=False)
+        else:
+            is_native = torch.cpu.get_capabilities().get("avx512_bf16", False)
+        enabled = self.half_precision and is_native
+        return torch.autocast(self.device.type, torch.bfloat16, enabled)
+
     def reseed(self, stage: str, step: int = 0) -> np.random.Generator:
-        """Randomness depends on the seed, stage and step alone, so a resumed run is the same run."""
+        """Randomness depends on the seed, stage and step alone, so resuming changes nothing."""
         rng = np.random.default_rng([self.seed, zlib.crc32(stage.encode()), step])
         torch.manual_seed(int(rng.integers(2**63)))
         return rng
@@ -102,7 +115,7 @@ class Loop:
         self,
         stage: str,
         count: int,
-        state: Mapping[str, Stateful],
+        state: State,
         until: Callable[[], bool] = lambda: False,
     ) -> Iterator[tuple[int, np.random.Generator]]:
         """Load the stage's checkpoint into `state`, then yield each step that is left to do."""
@@ -124,9 +137,6 @@ class Loop:
                 save_atomically({"step": step, **parts}, path)
                 saved_at = time.monotonic()
         self.progress.update(task, total=step, completed=step)
-
-    def place(self, network: nn.Module) -> None:
-        network.to(self.device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
     def batch(self, inputs: Floats, indices: Sequence[int], mirror: bool = False) -> Tensor:
         """Scans with shape (batch, 1, *grid). With `mirror`, about half swap left and right."""

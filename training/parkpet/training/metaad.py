@@ -9,13 +9,13 @@ from torch import Tensor, nn
 from torch.nn.functional import l1_loss, mse_loss, relu
 
 from parkpet.imaging.anatomy import GRID, anatomy
-from parkpet.imaging.inputs import Intensity, brain_mask
+from parkpet.imaging.inputs import brain_mask
 from parkpet.imaging.smoothing import blur
 from parkpet.imaging.tracer import Tracer
 from parkpet.method.presets import LossWeights, MetaAdRecipe
 from parkpet.training.anomalies import with_anomalies
 from parkpet.training.dataset import Dataset
-from parkpet.training.loop import Best, Loop, Optimiser
+from parkpet.training.loop import Best, Loop, Optimiser, State
 from parkpet.training.networks.generator import (
     Generator,
     add_spectral_norm,
@@ -76,11 +76,12 @@ class _Cycle:
         """Teach the chain to remove anomalies first, or a small one learns to pass them through."""
         schedule = self.recipe.warm_up
         optimiser = Optimiser(self.generators, schedule)
-        state = {"generators": self.generators, "adam": optimiser.adam}
+        state: State = {"generators": self.generators, "adam": optimiser.adam}
         for step, rng in self.loop.steps("warm-up", schedule.steps, state):
             real, noised = self.draw(Tracer.FDG, schedule.batch, rng)
-            middle = self.generators[Tracer.CFT](noised)
-            loss = mse_loss(self.generators[Tracer.FDG](middle), real)
+            with self.loop.autocast():
+                middle = self.generators[Tracer.CFT](noised)
+                loss = mse_loss(self.generators[Tracer.FDG](middle), real)
             loss = loss + 0.1 * (middle - healthy_cft).square().mean()
             optimiser.descend(1000 * loss, step)
 
@@ -88,11 +89,11 @@ class _Cycle:
         schedule = self.recipe.dual_path
         self.loop.reseed("dual-path")
         critics = nn.ModuleDict({tracer.value: discriminator(self.recipe) for tracer in Tracer})
-        self.loop.place(critics)
+        critics.to(self.loop.device)
         for_generators = Optimiser(self.generators, schedule, _GAN_BETAS)
         for_critics = Optimiser(critics, schedule, _GAN_BETAS)
         best = Best(self.generators)
-        state = {"generators": self.generators, "critics": critics, "best": best}
+        state: State = {"generators": self.generators, "critics": critics, "best": best}
         state |= {"generators' adam": for_generators.adam, "critics' adam": for_critics.adam}
         # Only the second half competes: the first checkpoints are still mostly the warm-up's.
         checks = np.linspace(schedule.steps // 2, schedule.steps - 1, _CHECKS).round()
@@ -101,12 +102,14 @@ class _Cycle:
             for source, target in _DIRECTIONS:
                 real[source], noised = self.draw(source, schedule.batch, rng)
                 there, back = self.generators[target], self.generators[source]
-                loss, synthetic[target] = dual_path_loss(
-                    there, back, critics[target], real[source], noised, self.recipe.losses
-                )
+                with self.loop.autocast():
+                    loss, synthetic[target] = dual_path_loss(
+                        there, back, critics[target], real[source], noised, self.recipe.losses
+                    )
                 losses.append(loss)
             for_generators.descend(torch.stack(losses).sum(), step)
-            losses = [hinge_loss(critics[t], real[t], synthetic[t]) for t in Tracer]
+            with self.loop.autocast():
+                losses = [hinge_loss(critics[t], real[t], synthetic[t]) for t in Tracer]
             for_critics.descend(torch.stack(losses).sum(), step)
             if self.recipe.keep_deepest and step in checks:
                 best.offer(self.probe(held_out)["lesion_depth"])
@@ -114,19 +117,18 @@ class _Cycle:
 
     @torch.no_grad()
     def probe(self, held_out: Sequence[int]) -> dict[str, float]:
-        """How much of a −30% sphere, 24 mm across, shows in the residual of unseen healthy scans."""
+        """How much of a −30% sphere, 24 mm across, shows in unseen healthy scans' residuals."""
         spec, rng = self.recipe.input, np.random.default_rng(0)
         points, brain = spec.grid.points(), brain_mask(spec)
         centres = GRID.points()[:, anatomy().grey > 0.7].T
         centres = centres[centres[:, 2] > spec.origin_mm[2] + 12]
-        zero = -1.0 if spec.intensity is Intensity.MIN_MAX else 0.0
         depths, healthy = [], []
         self.generators.eval()
         for index in np.resize(held_out, min(_PROBE_SCANS, 4 * len(held_out))):
             distance = np.linalg.norm(points - rng.choice(centres)[:, None, None, None], axis=0)
             sphere = blur((distance < 12).astype(np.float32), spec.fwhm_mm / spec.grid.spacing_mm)
             scan = self.loop.batch(self.data.metaad_inputs, [index])
-            uptake = scan[0, 0].cpu().numpy() - zero
+            uptake = scan[0, 0].cpu().numpy() - spec.background
             lesion = -0.3 * sphere * uptake
             pair = torch.cat([scan, scan + torch.from_numpy(lesion).to(scan)])
             cycled = self.generators[Tracer.FDG](self.generators[Tracer.CFT](pair))
@@ -153,7 +155,8 @@ def train_generators(
             generator.target_mean.copy_(means[target])
     if recipe.design.normalised:
         add_spectral_norm(generators)
-    loop.place(generators)
+    # Channels-last halves the time that narrow convolutions take.
+    generators.to(loop.device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
     cycle = _Cycle(generators, data, scans, recipe, loop)
     cycle.warm_up(means[Tracer.CFT])

@@ -12,7 +12,7 @@ from torch import nn
 from parkpet.imaging.inputs import PREPARATION_VERSION
 from parkpet.method.decision import Thresholds
 from parkpet.method.diagnosis import PATTERNS
-from parkpet.method.errors import ParkpetError
+from parkpet.method.errors import ParkpetError, require_new_folder
 from parkpet.method.manifest import CFT_GENERATOR, DMI, FDG_GENERATOR, GATE, Summary, read_record
 from parkpet.method.presets import Preset, Record
 from parkpet.training.cohort import Row, read_cohort
@@ -54,9 +54,8 @@ def _claim(folder: Path, settings: _Settings) -> None:
             raise ParkpetError(
                 f"{folder} holds a run with another {changed[0]}. Give a new folder."
             )
-    elif folder.exists() and any(folder.iterdir()):
-        raise ParkpetError(f"{folder} is not empty. Give a new folder.")
     else:
+        require_new_folder(folder)
         folder.mkdir(parents=True, exist_ok=True)
         (folder / _SETTINGS).write_text(settings.model_dump_json(indent=2))
 
@@ -102,7 +101,7 @@ def train(
     """Train every model into `folder`. Called again in the same way, it carries on."""
     rows = read_cohort(table)
     plan(rows, seed)
-    loop = Loop(folder / "checkpoints", seed, _device(device), progress)
+    loop = Loop(folder / "checkpoints", seed, _device(device), progress, preset.half_precision)
     cohort = _cohort_digest(rows)
     _claim(
         folder,

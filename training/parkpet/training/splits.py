@@ -20,9 +20,9 @@ _LEAST_CONTROLS = 3
 
 
 def _places(rows: Sequence[Row], indices: Sequence[int], seed: int) -> dict[int, tuple[int, int]]:
-    """For each scan, its subject's place in a shuffle of their class, and the size of that class."""
+    """For each scan, its subject's place in a shuffle of their class, and that class's size."""
     rng = np.random.default_rng(seed)
-    places = {}
+    places: dict[str, tuple[int, int]] = {}
     for diagnosis in Diagnosis:
         subjects = sorted({rows[i].subject for i in indices if rows[i].diagnosis is diagnosis})
         order = rng.permutation(len(subjects)).tolist()

@@ -4,7 +4,7 @@ import numpy as np
 
 from parkpet.imaging.registration.affine import Target, correlation, fit
 from parkpet.imaging.smoothing import smooth
-from parkpet.imaging.volume import Volume, transform
+from parkpet.imaging.volume import Floats, Volume, transform
 
 _LEAST_MATCH = 0.8
 
@@ -17,7 +17,7 @@ def _outline(volume: Volume, fwhm_mm: float) -> Volume:
 
 def realign(frame: Volume, reference: Volume) -> Volume:
     """Move a frame rigidly onto the reference's grid; leave it as it is if the two do not match."""
-    motion = np.eye(4)
+    motion: Floats = np.eye(4)
     for fwhm_mm, tolerance_mm in ((20.0, 0.1), (10.0, 0.02)):
         fixed, moving = _outline(reference, fwhm_mm), _outline(frame, fwhm_mm)
         head = fixed.data > 0.1

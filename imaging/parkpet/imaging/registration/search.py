@@ -40,7 +40,7 @@ def _places(scan: Volume) -> Floats:
     blobs = blur(data, 80 / spacing) - blur(data, 160 / spacing)
     peaks = np.argwhere((blobs == ndimage.maximum_filter(blobs, 3)) & (blobs > 0))
     best = peaks[np.argsort(-blobs[*peaks.T])[:_PLACES]]
-    return transform(scan.affine, best.T - margin).T
+    return transform(scan.affine, best.T - float(margin)).T
 
 
 def _starts(outline: Target, scan: Volume) -> Iterator[Floats]:
@@ -67,7 +67,7 @@ def _match(outline: Target, scan: Volume, affine: Floats) -> float:
 
 
 def find_head(outline: Target, scan: Volume) -> Floats | None:
-    """A rough affine from MNI space into a coarse scan, or None if nothing has a brain's outline."""
+    """A rough affine from MNI space into a coarse scan, or None if nothing is brain-shaped."""
     best, best_match = None, 0.0
     for start in _starts(outline, scan):
         affine = fit(outline, scan, start, 7, tolerance_mm=0.5)

@@ -107,7 +107,7 @@ class Generator(nn.Module):
             if isinstance(layer, _Residual):
                 features = torch.cat([features, skips.pop()], dim=1)
             features = layer(features)
-        image: Tensor = self.exit(features)
+        image: Tensor = self.exit(features).float()
         return self.target_mean + image * self.brain if self.template else image.tanh()
 
 

@@ -47,7 +47,7 @@ def _ventricle_growth() -> Floats:
     head = anatomy()
     fluid = np.maximum(head.brain - head.grey - head.white, 0)
     ventricles = fluid * ellipsoid((0, -12, 14), (34, 52, 22)) * (blur(head.brain, 5.0) > 0.99)
-    growth: Floats = np.stack(np.gradient(blur(ventricles, 8.0)))
+    growth: Floats = np.array(np.gradient(blur(ventricles, 8.0)))
     growth /= np.linalg.norm(growth, axis=0).max()
     return growth
 
@@ -91,7 +91,7 @@ def _focal_lesions(rng: np.random.Generator) -> Floats:
 
 def _outside_brain(rng: np.random.Generator) -> Floats:
     head = anatomy()
-    uptake = head.scalp * np.exp(0.25 * random_field(rng, 40.0))
+    uptake: Floats = head.scalp * np.exp(0.25 * random_field(rng, 40.0))
     uptake += (
         rng.uniform(0, 0.7)
         * (blur(head.scalp + head.brain, 6.0) > 0.3)

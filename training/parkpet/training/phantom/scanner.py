@@ -44,7 +44,7 @@ class Scanner:
     bias: float
     """Standard deviation of a smooth error in the scanner's sensitivity."""
     attenuation: float
-    """How much of the fall towards the centre remains: 0 if perfectly corrected, 1 if not at all."""
+    """How much of the fall towards the centre remains: 0 if fully corrected, 1 if not at all."""
     stripped: bool
     """Whether all but the brain has been set to zero, as some research archives do."""
 

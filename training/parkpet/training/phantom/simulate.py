@@ -11,7 +11,7 @@ from rich.progress import Progress
 from parkpet.imaging.nifti_writer import SIMULATED_MARK, to_nifti
 from parkpet.imaging.tracer import Tracer
 from parkpet.imaging.volume import Volume
-from parkpet.method.errors import ParkpetError
+from parkpet.method.errors import require_new_folder
 from parkpet.training.parallel import in_parallel
 from parkpet.training.phantom.disease import Condition
 from parkpet.training.phantom.subject import Subject
@@ -38,8 +38,7 @@ def _write_subject(folder: Path, seed: int, number: int) -> list[dict[str, objec
 
 def simulate(folder: Path, subjects: int, seed: int, progress: Progress) -> Path:
     """Write an FDG scan of each subject, and CFT for the healthy and some IPD. Return the table."""
-    if folder.exists() and any(folder.iterdir()):
-        raise ParkpetError(f"{folder} is not empty. Give a new folder.")
+    require_new_folder(folder)
     (folder / "scans").mkdir(parents=True)
     work = partial(_write_subject, folder, seed)
     rows = [row for own in in_parallel(work, range(subjects), "simulate", progress) for row in own]

@@ -1,0 +1,62 @@
+"""Networks to ONNX files, and back."""
+
+import logging
+import warnings
+from pathlib import Path
+
+import onnx
+import torch
+from onnx import numpy_helper
+from torch import nn
+
+from parkpet.method.manifest import MODELS, Model, Repository
+from parkpet.training.networks.served import untrained
+
+# The newest that TensorRT 10 and Triton's ONNX Runtime both parse.
+_OPSET, _IR_VERSION = 20, 10
+
+
+def write_onnx(network: nn.Module, model: Model, shape: tuple[int, ...], path: Path) -> None:
+    """One self-contained file with a free batch size. Weights keep their torch names."""
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        program = torch.onnx.export(
+            network,
+            (torch.zeros(2, 1, *shape),),
+            input_names=[model.input],
+            output_names=[model.output],
+            dynamic_shapes=({0: torch.export.Dim("batch")},),
+            opset_version=_OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    graph = program.model_proto
+    graph.ir_version = _IR_VERSION
+    # The exporter notes each node's stack trace, with the paths of the machine that ran it.
+    parts = graph.graph
+    for part in (graph, parts, *parts.node, *parts.input, *parts.output, *parts.initializer):
+        part.ClearField("metadata_props")
+    parts.ClearField("value_info")
+    # It also merges equal weights. Storing each under its own name lets torch load them back.
+    stored = {tensor.name for tensor in parts.initializer}
+    for name, weight in network.state_dict().items():
+        if name not in stored:
+            parts.initializer.append(numpy_helper.from_array(weight.numpy(), name))
+    onnx.checker.check_model(graph)
+    path.parent.mkdir(parents=True)
+    onnx.save(graph, path)
+
+
+def load_networks(repository: Repository) -> nn.ModuleDict:
+    """A repository's models as torch networks, by name."""
+    networks = untrained(repository.manifest.preset)
+    for model in MODELS:
+        stored = {t.name: t for t in onnx.load(repository.weights(model)).graph.initializer}
+        network = networks[model.name]
+        network.load_state_dict(
+            {
+                name: torch.tensor(numpy_helper.to_array(stored[name]))
+                for name in network.state_dict()
+            }
+        )
+    return networks

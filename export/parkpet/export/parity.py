@@ -1,0 +1,44 @@
+"""Checking an exported model against torch, on the engine that serves it."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from parkpet.imaging.alignment import Aligned, align
+from parkpet.imaging.inputs import InputSpec, prepare
+from parkpet.imaging.tracer import Tracer
+from parkpet.imaging.volume import Floats
+from parkpet.method.errors import ParkpetError
+from parkpet.orchestrator.engines.cpu_network import CpuNetwork
+from parkpet.training.phantom.disease import Condition
+from parkpet.training.phantom.subject import Subject
+
+TOLERANCE = 5e-4
+
+
+@cache
+def _phantoms(tracer: Tracer) -> list[Aligned]:
+    subjects = (Subject.draw(0, n, c) for n, c in enumerate([Condition.HEALTHY, Condition.MSA_P]))
+    return [align(subject.scan(tracer), tracer) for subject in subjects]
+
+
+def sample_batch(spec: InputSpec, tracer: Tracer) -> Floats:
+    """Two simulated scans, prepared as a model's input."""
+    return np.stack([prepare(aligned, spec).data[None] for aligned in _phantoms(tracer)])
+
+
+def checked_output(network: nn.Module, path: Path, batch: Floats) -> Floats:
+    """Torch's output, if the file gives the same for each scan, alone and in a batch."""
+    with torch.no_grad():
+        expected: Floats = torch.cat([network(scan[None]) for scan in torch.tensor(batch)]).numpy()
+    for batch_size in (1, len(batch)):
+        difference = np.abs(CpuNetwork(path, batch_size)(batch) - expected).max()
+        if not difference <= TOLERANCE:
+            raise ParkpetError(
+                f"On OpenVINO, {path.parents[1].name} differs from torch by {difference:.2g} at "
+                f"batch size {batch_size} ({TOLERANCE} allowed). Nothing was written."
+            )
+    return expected

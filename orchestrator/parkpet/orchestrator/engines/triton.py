@@ -1,0 +1,62 @@
+"""The production engine: a Triton server, over gRPC."""
+
+from typing import Self
+
+from tritonclient.grpc.aio import InferenceServerClient, InferInput
+from tritonclient.utils import InferenceServerException
+
+from parkpet.imaging.volume import Floats
+from parkpet.method.errors import ParkpetError
+from parkpet.method.manifest import DIGEST_PARAMETER, MODELS, Ensemble, Manifest, Model
+from parkpet.orchestrator.channel import CHANNEL_OPTIONS
+from parkpet.orchestrator.engines import EngineUnavailable
+
+_TIMEOUT_S = 120.0
+
+
+class TritonEngine:
+    def __init__(self, address: str) -> None:
+        self._address = address
+        self._client = InferenceServerClient(address, channel_args=list(CHANNEL_OPTIONS))
+
+    @classmethod
+    async def connect(cls, address: str, manifest: Manifest) -> Self:
+        """Connect to a server, which must hold the very models that the manifest describes."""
+        engine = cls(address)
+        try:
+            if await engine._digests() != {manifest.digest}:
+                raise ParkpetError(
+                    f"Triton at {address} serves other models than those given with --models. "
+                    "Start both on the same repository."
+                )
+        except BaseException:
+            await engine.close()
+            raise
+        return engine
+
+    async def _digests(self) -> set[str]:
+        try:
+            answers = [
+                await self._client.get_model_config(model.name, client_timeout=10)
+                for model in MODELS
+            ]
+        except InferenceServerException as error:
+            raise self._unavailable(error) from None
+        return {answer.config.parameters[DIGEST_PARAMETER].string_value for answer in answers}
+
+    async def infer(self, model: Model | Ensemble, batch: Floats) -> dict[str, Floats]:
+        tensor = InferInput(model.input, batch.shape, "FP32").set_data_from_numpy(batch)
+        try:
+            result = await self._client.infer(model.name, [tensor], client_timeout=_TIMEOUT_S)
+        except InferenceServerException as error:
+            raise self._unavailable(error) from None
+        return {step.output: result.as_numpy(step.output) for step in model.steps}
+
+    def _unavailable(self, error: InferenceServerException) -> EngineUnavailable:
+        status = str(error.status()).removeprefix("StatusCode.")
+        return EngineUnavailable(
+            f"Triton at {self._address} answered {status}. Check that it runs and has the models."
+        )
+
+    async def close(self) -> None:
+        await self._client.close()

@@ -1,0 +1,27 @@
+"""A Python backend that lets the local Triton server run ONNX models, on OpenVINO.
+
+Triton loads a copy of this file as its "onnxruntime" backend, so the repository needs no change.
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import triton_python_backend_utils as triton
+
+from parkpet.orchestrator.engines.cpu_network import CpuNetwork
+
+
+class TritonPythonModel:
+    def initialize(self, arguments: dict[str, str]) -> None:
+        self.output = json.loads(arguments["model_config"])["output"][0]["name"]
+        self.network = CpuNetwork(Path(triton.get_model_dir()) / "model.onnx")
+
+    def execute(self, requests: list[Any]) -> list[Any]:
+        # This build predates NumPy 2: only DLPack carries arrays in and out.
+        batches: list[Any] = [np.from_dlpack(request.inputs()[0]) for request in requests]
+        return [
+            triton.InferenceResponse([triton.Tensor.from_dlpack(self.output, result)])
+            for result in map(self.network, batches)
+        ]

@@ -1,0 +1,54 @@
+"""Reading scans in this process."""
+
+import asyncio
+import threading
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Any, TypeVar
+
+from parkpet.imaging.decoding import Limits
+from parkpet.method.manifest import Repository
+from parkpet.orchestrator import messages
+from parkpet.orchestrator.pipeline import Pipeline, Stopwatch
+from parkpet.orchestrator.reader import Reader
+from parkpet.v1 import reader_pb2 as pb
+
+_Result = TypeVar("_Result")
+
+
+class LocalReader(Reader):
+    """The pipeline on an event loop of its own, so any thread may call it, in a notebook too."""
+
+    def __init__(
+        self, models: Path | str, triton: str | None = None, limits: Limits = Limits()
+    ) -> None:
+        """`models` is a repository's folder, or "reference". `triton` is a server's HOST:PORT."""
+        super().__init__(limits)
+        repository = Repository.open(models)
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        try:
+            self._pipeline = self._wait(Pipeline.open(repository, triton, limits))
+        except BaseException:
+            self._stop_loop()
+            raise
+
+    def _answer(self, payload: bytes, options: pb.ReadOptions) -> pb.ReadScanResponse:
+        return self._wait(self._pipeline.answer(payload, options, Stopwatch()))
+
+    def model_info(self) -> pb.GetModelInfoResponse:
+        return messages.model_info(self._pipeline.manifest)
+
+    def close(self) -> None:
+        if not self._loop.is_closed():
+            self._wait(self._pipeline.close())
+            self._stop_loop()
+
+    def _wait(self, work: Coroutine[Any, Any, _Result]) -> _Result:
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    def _stop_loop(self) -> None:
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()

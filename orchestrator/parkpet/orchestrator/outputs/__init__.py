@@ -1,0 +1,1 @@
+"""A reading as text, pictures and files."""
