@@ -18,6 +18,8 @@ from parkpet.imaging.volume import Floats
 from parkpet.method.errors import ParkpetError
 from parkpet.method.presets import Schedule
 
+SAVE_EVERY_S = 30.0
+
 
 class Stateful(Protocol):
     def state_dict(self) -> dict[str, Any]: ...
@@ -94,7 +96,6 @@ class Loop:
     device: torch.device
     progress: Progress
     half_precision: bool = False
-    save_every_s: float = 30.0
 
     def autocast(self) -> torch.autocast:
         """For a training step's forward pass. Emulated BF16 would be slower than FP32."""
@@ -132,7 +133,7 @@ class Loop:
             yield step, self.reseed(stage, step + 1)
             step += 1
             self.progress.advance(task)
-            if step == count or until() or time.monotonic() - saved_at >= self.save_every_s:
+            if step == count or until() or time.monotonic() - saved_at >= SAVE_EVERY_S:
                 parts = {name: part.state_dict() for name, part in state.items()}
                 save_atomically({"step": step, **parts}, path)
                 saved_at = time.monotonic()

@@ -68,7 +68,6 @@ def local_triton(repository: Repository, listen: Address) -> Iterator[subprocess
             "--allow-http=false",
             "--allow-metrics=false",
             "--disable-auto-complete-config",
-            "--pinned-memory-pool-byte-size=0",
         ]
         with subprocess.Popen(command, env=environment) as process:
             try:

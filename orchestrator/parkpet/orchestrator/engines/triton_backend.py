@@ -4,6 +4,7 @@ Triton loads a copy of this file as its "onnxruntime" backend, so the repository
 """
 
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,15 @@ import triton_python_backend_utils as triton
 from parkpet.orchestrator.engines.cpu_network import CpuNetwork
 
 
+def _unless_capsule(unraisable: Any) -> None:
+    """Triton misnames a DLPack capsule that it has taken, and NumPy would say so on every call."""
+    if "PyCapsule_GetPointer" not in str(unraisable.exc_value):
+        sys.__unraisablehook__(unraisable)
+
+
 class TritonPythonModel:
     def initialize(self, arguments: dict[str, str]) -> None:
+        sys.unraisablehook = _unless_capsule
         self.output = json.loads(arguments["model_config"])["output"][0]["name"]
         self.network = CpuNetwork(Path(triton.get_model_dir()) / "model.onnx")
 

@@ -1,0 +1,95 @@
+"""The reference models, through the serving pipeline, on scans that trained and tuned nothing.
+
+Run from the repository's root, with PARKPET_TEST_DATA set: python -m benchmarks.accuracy
+"""
+
+import os
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from parkpet.imaging.nifti_writer import to_nifti
+from parkpet.imaging.refusal import Refusal
+from parkpet.imaging.smoothing import smooth
+from parkpet.imaging.volume import Volume
+from parkpet.method.diagnosis import PATTERNS
+from parkpet.orchestrator.local import LocalReader
+from parkpet.orchestrator.outputs.text import verdict
+from parkpet.training.phantom.disease import Condition
+from parkpet.training.phantom.subject import Subject
+from parkpet.v1 import reader_pb2 as pb
+from tests import scans
+
+SEED = 2027
+SUBJECTS = 500
+LESIONS = 60
+
+
+def classification(reader: LocalReader) -> None:
+    conditions, readings = [], []
+    for number in range(SUBJECTS):
+        subject = Subject.draw(SEED, number)
+        try:
+            readings.append(reader.read(to_nifti(subject.scan())).reading)
+        except Refusal as refusal:
+            print(f"Subject {number} was refused: {refusal.reason}")
+        else:
+            conditions.append(subject.disease.condition)
+    positive = np.array([condition.diagnosis in PATTERNS for condition in conditions])
+    is_open = np.array([reading.outcome != pb.OUTCOME_NO_PATTERN for reading in readings])
+    auc = roc_auc_score(positive, [reading.gate.probability for reading in readings])
+    print(f"Gate: AUC {auc:.3f}, sensitivity {is_open[positive].mean():.3f}, ", end="")
+    print(f"specificity {1 - is_open[~positive].mean():.3f}")
+    named = [(c, verdict(r).partition(",")[0]) for c, r in zip(conditions, readings, strict=True)]
+    right = np.array([condition.diagnosis == name for condition, name in named])
+    print(f"Right pattern, of patients past the gate: {right[positive & is_open].mean():.3f}")
+    for condition in Condition:
+        print(f"  {condition}: {dict(Counter(name for c, name in named if c is condition))}")
+
+
+def lesions(reader: LocalReader, title: str, cases: list[tuple[bytes, np.ndarray]]) -> None:
+    depths, found = [], []
+    for payload, centre in cases:
+        depth, lowest_mm = scans.lesion_in_residual(reader.read(payload, maps=True), centre)
+        depths.append(depth)
+        found.append(np.linalg.norm(lowest_mm - centre) < 14)
+    print(
+        f"Lesions in {title}: mean depth {np.mean(depths):.2f}, least {min(depths):.2f}, "
+        f"{np.mean(np.array(depths) >= 0.6):.0%} at 0.6 or more, lowest point in {np.mean(found):.0%}"
+    )
+
+
+def real_patterns(reader: LocalReader, name: str, template: Volume) -> None:
+    poses = [(15, -6, 9), (-22, 4, -5), (5, 12, 20)]
+    for pattern in (None, *scans.PATTERNS):
+        scan = scans.planted(template, scans.pattern(pattern)) if pattern else template
+        copies = [scan, smooth(scan, 6.0), *(scans.on_scanner_grid(scan, pose) for pose in poses)]
+        readings = [reader.read(to_nifti(copy)).reading for copy in copies]
+        gates = [reading.gate.probability for reading in readings]
+        print(
+            f"{name}, {pattern or 'unplanted'}: {dict(Counter(map(verdict, readings)))}, ", end=""
+        )
+        print(f"gate {min(gates):.2f} to {max(gates):.2f}, AMC {readings[0].anomaly.amc:.3f}")
+
+
+def main() -> None:
+    real_data = Path(os.environ["PARKPET_TEST_DATA"])
+    templates = {name: scans.real_template(real_data, name) for name in scans.REAL_TEMPLATES}
+    centres = scans.grey_matter_points(np.random.default_rng(SEED), LESIONS)
+    with LocalReader("reference") as reader:
+        for name, template in templates.items():
+            real_patterns(reader, name, template)
+            cases = [(to_nifti(scans.planted(template, scans.lesion(c))), c) for c in centres[:30]]
+            lesions(reader, name, cases)
+        healthy = (Subject.draw(SEED + 1, n, Condition.HEALTHY) for n in range(LESIONS))
+        pairs = zip(healthy, centres, strict=True)
+        lesions(
+            reader, "phantoms", [(to_nifti(s.scan(planted=scans.lesion(c))), c) for s, c in pairs]
+        )
+        classification(reader)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+import json
+import shutil
+
+import nibabel as nib
+import numpy as np
+import pytest
+from matplotlib.image import imread
+
+from parkpet.training.phantom.simulate import encode
+from tests import forms, processes
+from tests.processes import parkpet
+
+
+@pytest.fixture
+def scan(tmp_path, msa_scan):
+    path = tmp_path / "[bold]scan.nii.gz"
+    path.write_bytes(encode(msa_scan))
+    return path
+
+
+def test_no_models_are_picked_silently(scan):
+    for command in (["read", scan], ["serve"], ["triton"]):
+        result = parkpet(*command)
+        assert result.returncode == 2
+        assert "--models reference" in result.stderr
+        assert "parkpet train" in result.stderr
+
+
+def test_json_has_one_line_a_scan_and_a_refusal_does_not_stop_the_rest(scan, tmp_path):
+    (tmp_path / "notes.txt").write_text("not a scan")
+    result = parkpet("read", tmp_path / "notes.txt", scan, "--json", PARKPET_MODELS="reference")
+    refused, read = map(json.loads, result.stdout.splitlines())
+    assert result.returncode == 3
+    assert refused["refusal"]["reason"] == "UNKNOWN_FORMAT"
+    assert (read["outcome"], read["pattern"]) == ("OUTCOME_CLASSIFIED", "PATTERN_MSA")
+    assert read["model"]["training_data"] == "TRAINING_DATA_SYNTHETIC"
+    assert set(read["anomaly"]) == {"hma", "lma", "amr", "amc"}
+
+
+def test_out_keeps_two_scans_of_one_name_and_shows_the_lesion_on_the_left(scan, tmp_path):
+    result = parkpet("read", scan, scan, "--models", "reference", "--out", tmp_path / "out")
+    assert result.returncode == 0
+    assert "[bold]scan.nii.gz" in result.stdout
+    assert "simulated scans only" in result.stdout
+    first, second = sorted((tmp_path / "out").iterdir())
+    assert (first.name, second.name) == ("[bold]scan", "[bold]scan-2")
+
+    residual = nib.load(first / "residual_mni.nii.gz")
+    lowest = np.unravel_index(residual.get_fdata().argmin(), residual.shape)
+    assert nib.affines.apply_affine(residual.affine, lowest)[0] < -15
+    picture = imread(first / "residual.png")
+    width = picture.shape[1]
+    striatum = picture[:, int(0.45 * width) : int(0.67 * width)]
+    left, right = np.array_split(np.maximum(striatum[..., 2] - striatum[..., 0], 0), 2, axis=1)
+    assert left.sum() > 1.3 * right.sum()
+
+
+def test_a_dicom_folder_is_read_on_a_server(msa_scan, tmp_path):
+    (tmp_path / "study.zip").write_bytes(forms.FORMS["dicom whole study"](msa_scan))
+    shutil.unpack_archive(tmp_path / "study.zip", tmp_path / "study")
+    with processes.serve(tmp_path) as server:
+        result = parkpet("read", tmp_path / "study", "--server", server.address, "--json")
+    assert json.loads(result.stdout)["pattern"] == "PATTERN_MSA"
+
+
+@pytest.mark.parametrize(
+    ("options", "code", "message"),
+    [
+        (["--server", "nonsense"], 2, "Expected HOST:PORT"),
+        (["--server", "127.0.0.1:1", "--models", "reference"], 2, "its own models"),
+        (["--server", "FREE"], 1, "UNAVAILABLE"),
+        (["--models", "reference", "--triton", "FREE"], 1, "UNAVAILABLE"),
+        (["--models", "no-such-folder"], 1, "has no manifest.json"),
+    ],
+)
+def test_mistakes_get_a_message_and_no_traceback(scan, options, code, message):
+    result = parkpet("read", scan, *(o.replace("FREE", processes.free_address()) for o in options))
+    assert result.returncode == code
+    assert message in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+def test_the_demo_prints_a_table_and_saves_pictures(tmp_path):
+    result = parkpet("demo", "--out", tmp_path)
+    assert result.returncode == 0
+    rows = {words[0]: words[1] for words in map(str.split, result.stdout.splitlines()) if words[1:]}
+    assert [rows[name] for name in ("MSA-P", "PSP", "Alzheimer's")] == ["MSA", "PSP", "no"]
+    assert len(list(tmp_path.glob("*/residual.png"))) == 6
