@@ -12,6 +12,7 @@ from parkpet.imaging.volume import Floats, Grid, Volume
 LEAST_MATCH = 0.9
 MOST_WARP_MM = 5.0
 MOST_FWHM_MM = 20.0
+MOST_ATTENUATION = 0.8
 # SPM's standard box clips the lowest cerebellum and the rim of the cortex.
 LEAST_COVERAGE = dict.fromkeys(Region, 0.7) | dict.fromkeys(DEEP, 0.9) | {Region.PONS: 0.7}
 _BRAINLIKE_MATCH = 0.85
@@ -96,7 +97,7 @@ def require_fit(quality: Quality, tracer: Tracer) -> None:
     _require_tracer(quality.contrast, tracer)
     if quality.match < LEAST_MATCH:
         raise no_brain(tracer)
-    if tracer is Tracer.FDG and quality.contrast.attenuation > 0.75:
+    if tracer is Tracer.FDG and quality.contrast.attenuation > MOST_ATTENUATION:
         raise Refusal(
             Reason.NOT_ATTENUATION_CORRECTED,
             "Uptake falls towards the centre of the head, as it does without attenuation "

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from parkpet.imaging.anatomy import GRID, anatomy
-from parkpet.imaging.regions import GREY_UPTAKE, STRIATUM, WHITE_UPTAKE, Region
+from parkpet.imaging.regions import CORTEX, GREY_UPTAKE, STRIATUM, WHITE_UPTAKE, Region
 from parkpet.imaging.smoothing import blur, per_axis
 from parkpet.imaging.tracer import Tracer
 from parkpet.imaging.volume import Floats
@@ -56,8 +56,32 @@ def draw_shape(rng: np.random.Generator) -> Floats:
     """A displacement on GRID, in mm: the person's point p is the atlas's point p + displacement."""
     shape = rng.uniform(0.8, 2.2) * random_field(rng, 55.0, 3)
     shape += rng.uniform(0.2, 1.0) * random_field(rng, 18.0, 3)
-    shape += rng.uniform(-0.5, 5.0) * _ventricle_growth()
+    shape += rng.uniform(-0.5, 7.0) * _ventricle_growth()
     return shape
+
+
+@cache
+def _trends() -> list[tuple[Floats, float]]:
+    """Variation within regions that one gain each would miss, with the largest log gain of each."""
+    head, (x, _, z) = anatomy(), grid_points()
+    cortex, thalamus = head.within(*CORTEX), head.within(Region.THALAMUS)
+
+    def soft(centre_mm: object, radii_mm: object) -> Floats:
+        one_side = ellipsoid(centre_mm, radii_mm)
+        return blur(np.maximum(one_side, one_side[::-1]), 5.0)
+
+    fissure = cortex * np.exp(-0.5 * (x / 5) ** 2)
+    around_callosum = cortex * soft((0, 8, 10), (16, 38, 30))
+    temporal_poles = soft((36, 10, -30), (20, 20, 18)) * (z < -8)
+    thalamic_core = thalamus * (soft((9, -19, 6), (8, 11, 8)) - 0.3)
+    surface = cortex * (0.9 - blur(head.brain, 10.0))
+    return [
+        (fissure, -0.12),
+        (around_callosum, -0.6),
+        (temporal_poles, -0.4),
+        (thalamic_core, 0.9),
+        (surface, 0.7),
+    ]
 
 
 def _gains(rng: np.random.Generator, disease: Disease, tracer: Tracer) -> Floats:
@@ -115,7 +139,8 @@ def draw_uptake(rng: np.random.Generator, disease: Disease, tracer: Tracer) -> F
     # Folding differs between people; what is common to both sides differs between populations.
     texture = rng.uniform(0, 0.15) * random_field(rng, 7.0)
     common = rng.uniform(0.01, 0.05) * random_field(rng, 16.0)
-    brain = gains * grey * np.exp(texture + common + common[::-1])
+    trends = sum(trend * (most * rng.uniform(0, 1)) for trend, most in _trends())
+    brain = gains * grey * np.exp(texture + common + common[::-1] + trends)
     brain += head.white * np.float32(WHITE_UPTAKE[tracer] * np.exp(rng.normal(0, 0.12)))
     brain += np.maximum(head.brain - head.grey - head.white, 0) * rng.uniform(0, 0.3)
     if disease.condition is Condition.FOCAL:

@@ -71,7 +71,7 @@ class Scanner:
             noise=rng.uniform(0.03, 0.14) * min(6 / fwhm_mm, 1) ** 2,
             scatter=rng.uniform(0, 0.15),
             bias=rng.uniform(0.01, 0.03),
-            attenuation=np.clip(rng.normal(0.22, 0.12), -0.1, 0.45),
+            attenuation=rng.uniform(0, 0.2),
             stripped=rng.random() < 0.1,
         )
 
