@@ -5,6 +5,7 @@ Run from the repository's root, with PARKPET_TEST_DATA set: python -m benchmarks
 
 import os
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 from parkpet.imaging.nifti_writer import to_nifti
 from parkpet.imaging.refusal import Refusal
 from parkpet.imaging.smoothing import smooth
-from parkpet.imaging.volume import Volume
+from parkpet.imaging.volume import Floats, Volume
 from parkpet.method.diagnosis import PATTERNS
 from parkpet.orchestrator.local import LocalReader
 from parkpet.orchestrator.outputs.text import verdict
@@ -25,6 +26,9 @@ from tests import scans
 SEED = 2027
 SUBJECTS = 500
 LESIONS = 60
+
+Case = tuple[Volume, Volume, Floats]
+"""A scan with a lesion, the same without, and the lesion's centre."""
 
 
 def classification(reader: LocalReader) -> None:
@@ -49,16 +53,16 @@ def classification(reader: LocalReader) -> None:
         print(f"  {condition}: {dict(Counter(name for c, name in named if c is condition))}")
 
 
-def lesions(reader: LocalReader, title: str, cases: list[tuple[bytes, np.ndarray]]) -> None:
-    depths, found = [], []
-    for payload, centre in cases:
-        depth, lowest_mm = scans.lesion_in_residual(reader.read(payload, maps=True), centre)
-        depths.append(depth)
-        found.append(np.linalg.norm(lowest_mm - centre) < 14)
-    print(
-        f"Lesions in {title}: mean depth {np.mean(depths):.2f}, least {min(depths):.2f}, "
-        f"{np.mean(np.array(depths) >= 0.6):.0%} at 0.6 or more, lowest point in {np.mean(found):.0%}"
-    )
+def lesions(reader: LocalReader, title: str, cases: Iterable[Case]) -> None:
+    rows = []
+    for planted, clean, centre in cases:
+        response, without = (reader.read(to_nifti(scan), maps=True) for scan in (planted, clean))
+        found = np.linalg.norm(scans.lowest_point_mm(response) - centre) < 14
+        depths = scans.lesion_depths(response, without, centre)
+        rows.append([*depths, depths[0] >= 0.6, found, without.reading.anomaly.amc])
+    depth, of_full, deep_enough, found, amc = np.mean(rows, axis=0)
+    print(f"Lesions in {title}: depth {depth:.2f}, at least 0.6 in {deep_enough:.0%},", end=" ")
+    print(f"{of_full:.2f} of the full 30%, lowest point in {found:.0%}; healthy AMC {amc:.3f}")
 
 
 def real_patterns(reader: LocalReader, name: str, template: Volume) -> None:
@@ -71,7 +75,7 @@ def real_patterns(reader: LocalReader, name: str, template: Volume) -> None:
         print(
             f"{name}, {pattern or 'unplanted'}: {dict(Counter(map(verdict, readings)))}, ", end=""
         )
-        print(f"gate {min(gates):.2f} to {max(gates):.2f}, AMC {readings[0].anomaly.amc:.3f}")
+        print(f"gate {min(gates):.2f} to {max(gates):.2f}")
 
 
 def main() -> None:
@@ -81,13 +85,12 @@ def main() -> None:
     with LocalReader("reference") as reader:
         for name, template in templates.items():
             real_patterns(reader, name, template)
-            cases = [(to_nifti(scans.planted(template, scans.lesion(c))), c) for c in centres[:30]]
+            cases = ((scans.planted(template, scans.lesion(c)), template, c) for c in centres[:30])
             lesions(reader, name, cases)
         healthy = (Subject.draw(SEED + 1, n, Condition.HEALTHY) for n in range(LESIONS))
         pairs = zip(healthy, centres, strict=True)
-        lesions(
-            reader, "phantoms", [(to_nifti(s.scan(planted=scans.lesion(c))), c) for s, c in pairs]
-        )
+        cases = ((s.scan(planted=scans.lesion(c)), s.scan(), c) for s, c in pairs)
+        lesions(reader, "phantoms", cases)
         classification(reader)
 
 

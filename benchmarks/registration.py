@@ -79,7 +79,7 @@ def mean_distance(first: Floats, second: Floats) -> float:
 
 
 def known_warps(name: str, real: Volume) -> None:
-    """An image and a warped copy both go to the template. The two results should differ by the warp."""
+    """An image and a warped copy go to the template. The results should differ by the warp."""
     rng = np.random.default_rng(SEED)
     original = real.resampled(GRID, outside=0)
     warps = [known_warp(rng) for _ in range(WARPS)]
@@ -116,7 +116,7 @@ def lesion_depth(name: str, real: Volume) -> None:
 
 
 def random_poses() -> None:
-    """Half are posed as the phantom poses them. Half are tilted 0 to 30° about any axis, and resized."""
+    """Half keep the phantom's pose. Half are tilted 0 to 30° about any axis, and resized."""
     errors = []
     for number in range(PHANTOMS):
         subject = Subject.draw(SEED, number)
@@ -134,7 +134,7 @@ def random_poses() -> None:
         except Refusal as refusal:
             print(f"  phantom {number} was refused: {refusal.reason}")
     print(
-        f"Read {len(errors)} of {PHANTOMS}: error {np.mean(errors):.2f} mm, {max(errors):.2f} at most"
+        f"Read {len(errors)}/{PHANTOMS}: error {np.mean(errors):.2f} mm, {max(errors):.2f} at most"
     )
 
 

@@ -93,18 +93,19 @@ def numbers(reading):
     return [reading.gate.probability, scores.hma, scores.lma, scores.amr, scores.amc, *indices]
 
 
-def lesion_in_residual(response, centre_mm):
-    """The share of a planted lesion's depth that shows, and where the map is lowest.
+def lowest_point_mm(response):
+    residual = decode(response.maps.residual_mni).volume
+    return residual.grid.points().reshape(3, -1)[:, residual.data.argmin()]
 
-    The depth is the full 30% of the uptake before the lesion, over the middle 16 mm of the sphere.
-    What blur and registration lose therefore counts against the result too.
+
+def lesion_depths(response, without_lesion, centre_mm):
+    """The residual in the middle 16 mm of a planted lesion, as a share of two depths.
+
+    The first is the lesion's depth in the scan. The second is the full 30%, before any blur.
     """
-    residual, scan = (
-        decode(m).volume for m in (response.maps.residual_mni, response.maps.scan_mni)
-    )
-    points = residual.grid.points()
-    distance = np.linalg.norm(points - np.reshape(centre_mm, (3, 1, 1, 1)), axis=0)
-    core = (distance < 8) & (scan.data > 0)
-    depth = -0.3 * scan.data[core].sum() / 0.7
-    lowest_mm = points.reshape(3, -1)[:, residual.data.argmin()]
-    return residual.data[core].sum() / depth, lowest_mm
+    maps = (response.maps.residual_mni, response.maps.scan_mni, without_lesion.maps.scan_mni)
+    residual, scan, clean = (decode(payload).volume for payload in maps)
+    distance = np.linalg.norm(residual.grid.points() - np.reshape(centre_mm, (3, 1, 1, 1)), axis=0)
+    core = (distance < 8) & (scan.data > 0) & (clean.data > 0)
+    shown, after, before = (volume.data[core].sum() for volume in (residual, scan, clean))
+    return shown / (after - before), shown / (-0.3 * before)

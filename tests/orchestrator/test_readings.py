@@ -48,10 +48,11 @@ def test_a_closed_gate_withholds_the_indices_but_not_the_residual(reader):
 def test_a_planted_lesion_keeps_most_of_its_depth_on_its_own_side(reader, side, number):
     (centre,) = scans.grey_matter_points(np.random.default_rng(number), 1, least_x_mm=16)
     centre[0] = side * abs(centre[0])
-    scan = scans.subject(number=number).scan(planted=scans.lesion(centre))
-    depth, lowest_mm = scans.lesion_in_residual(reader.read(encode(scan), maps=True), centre)
-    assert depth >= 0.6
-    assert np.linalg.norm(lowest_mm - centre) < 14
+    subject = scans.subject(number=number)
+    pair = (subject.scan(planted=scans.lesion(centre)), subject.scan())
+    response, without = (reader.read(encode(scan), maps=True) for scan in pair)
+    assert scans.lesion_depths(response, without, centre)[0] >= 0.6
+    assert np.linalg.norm(scans.lowest_point_mm(response) - centre) < 14
 
 
 def test_the_synthetic_cft_has_a_healthy_striatum(reader, msa_scan):
@@ -107,7 +108,7 @@ def test_a_dicom_series_with_few_tags_is_read(reader, real_data):
         ("nifti-forms/t1-nifti2.nii.gz", Reason.NO_BRAIN_FOUND),
         ("nifti-forms/big-endian.nii.gz", Reason.NO_BRAIN_FOUND),
         ("nifti-forms/little-endian.nii.gz", Reason.NO_BRAIN_FOUND),
-        ("nifti-forms/with-extension.nii.gz", Reason.NO_BRAIN_FOUND),
+        ("nifti-forms/with-extension.nii.gz", Reason.NOT_PET),
         ("nifti-forms/five-dimensions.nii.gz", Reason.NOT_A_VOLUME),
         ("nifti-forms/not-nifti.nii", Reason.UNKNOWN_FORMAT),
     ],
@@ -163,8 +164,7 @@ def test_every_form_of_one_scan_reads_the_same(reader, msa_scan, plain_reading, 
     reading = response.reading
     assert (reading.outcome, reading.pattern) == (plain_reading.outcome, plain_reading.pattern)
     assert scans.numbers(reading) == pytest.approx(scans.numbers(plain_reading), abs=0.02)
-    _, lowest_mm = scans.lesion_in_residual(response, (-28, -6, 3))
-    assert np.linalg.norm(lowest_mm - (-28, -6, 3)) < 14
+    assert np.linalg.norm(scans.lowest_point_mm(response) - (-28, -6, 3)) < 14
 
 
 @pytest.mark.parametrize("top_mm", [84, 86], ids=["79×95×68", "79×95×69"])

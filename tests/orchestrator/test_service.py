@@ -161,7 +161,7 @@ def test_left_and_right_can_be_stated_in_a_request(client, msa_scan):
     assert caught.value.reason is Reason.AMBIGUOUS_ORIENTATION
     for stored_as, side in (("radiological", -1), ("neurological", 1)):
         response = client.read(ambiguous, stored_as=stored_as, maps=True)
-        assert side * scans.lesion_in_residual(response, (-28, -6, 3))[1][0] > 15
+        assert side * scans.lowest_point_mm(response)[0] > 15
 
 
 def test_no_patient_detail_reaches_a_log_a_metric_or_an_error(server, client, msa_scan):

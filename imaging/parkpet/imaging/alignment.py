@@ -47,8 +47,8 @@ def align(scan: Volume, tracer: Tracer) -> Aligned:
         raise fitness.no_brain(tracer)
     to_scan = fit_warp(smoothed, affine, tracer)
     quality = assess(smoothed, _FIT_SMOOTHING_MM, to_scan, tracer)
-    fitness.require_fit(quality, tracer)
-    fitness.require_no_holes(transform(np.linalg.inv(affine) @ head.affine, holes), head.grid)
+    holes_mni = transform(np.linalg.inv(affine) @ head.affine, holes)
+    fitness.require_fit(quality, tracer, holes_mni, head.grid.spacing_mm.prod() / 1000)
     return Aligned(head, tracer, to_scan, quality)
 
 

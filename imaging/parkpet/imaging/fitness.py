@@ -9,13 +9,13 @@ from parkpet.imaging.regions import DEEP, Region
 from parkpet.imaging.tracer import Tracer
 from parkpet.imaging.volume import Floats, Grid, Volume
 
-LEAST_MATCH = 0.9
+LEAST_MATCH = 0.92
 MOST_WARP_MM = 5.0
 MOST_FWHM_MM = 20.0
 MOST_ATTENUATION = 0.8
 # SPM's standard box clips the lowest cerebellum and the rim of the cortex.
 LEAST_COVERAGE = dict.fromkeys(Region, 0.7) | dict.fromkeys(DEEP, 0.9) | {Region.PONS: 0.7}
-_BRAINLIKE_MATCH = 0.85
+_BRAINLIKE_MATCH = 0.87
 _LARGEST_VOXEL_MM = 8.5
 _WIDEST_VIEW_MM = 3000.0
 _LARGEST_HOLE_ML = 0.25
@@ -89,12 +89,27 @@ def _require_coverage(coverage: dict[Region, float]) -> None:
         )
 
 
-def require_fit(quality: Quality, tracer: Tracer) -> None:
+def _require_no_holes(holes_mni: Floats, voxel_ml: float) -> None:
+    if not holes_mni.size:
+        return
+    tissue = Volume(anatomy().grey + anatomy().white, GRID.affine).sample(holes_mni, outside=0)
+    lost_ml = np.sum(tissue > 0.9) * voxel_ml
+    if lost_ml > _LARGEST_HOLE_ML:
+        raise Refusal(
+            Reason.MISSING_VOXELS,
+            f"About {lost_ml:.1f} ml inside the brain has no value (NaN). "
+            "Send the scan as it was before masking.",
+        )
+
+
+def require_fit(quality: Quality, tracer: Tracer, holes_mni: Floats, voxel_ml: float) -> None:
+    """Refuse a registered scan that is unfit. `holes_mni` are its enclosed NaN voxels."""
     # Other causes can be named only once the image is known to be roughly a brain.
     if not quality.match >= _BRAINLIKE_MATCH:
         raise no_brain(tracer)
-    _require_coverage(quality.coverage)
+    _require_no_holes(holes_mni, voxel_ml)
     _require_tracer(quality.contrast, tracer)
+    _require_coverage(quality.coverage)
     if quality.match < LEAST_MATCH:
         raise no_brain(tracer)
     if tracer is Tracer.FDG and quality.contrast.attenuation > MOST_ATTENUATION:
@@ -110,18 +125,4 @@ def require_fit(quality: Quality, tracer: Tracer) -> None:
             Reason.TOO_SMOOTH,
             f"The scan's resolution is about {quality.fwhm_mm:.0f} mm ({MOST_FWHM_MM:.0f} mm at "
             "most). Send it as it was before smoothing.",
-        )
-
-
-def require_no_holes(holes_mni: Floats, grid: Grid) -> None:
-    """Refuse a scan with NaN voxels, given as MNI points, where there should be brain tissue."""
-    if not holes_mni.size:
-        return
-    tissue = Volume(anatomy().grey + anatomy().white, GRID.affine).sample(holes_mni, outside=0)
-    lost_ml = np.sum(tissue > 0.9) * grid.spacing_mm.prod() / 1000
-    if lost_ml > _LARGEST_HOLE_ML:
-        raise Refusal(
-            Reason.MISSING_VOXELS,
-            f"About {lost_ml:.1f} ml inside the brain has no value (NaN). "
-            "Send the scan as it was before masking.",
         )

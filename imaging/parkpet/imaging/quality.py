@@ -38,7 +38,7 @@ class Contrast:
 @dataclass(frozen=True)
 class Quality:
     match: float
-    """Correlation with the template after regional gains, leaving out the worst tenth of voxels."""
+    """Correlation with the template after regional gains, leaving out the worst fifth of voxels."""
     coverage: dict[Region, float]
     """The share of each region that is in the field of view, on its worse side."""
     fwhm_mm: float
@@ -108,11 +108,13 @@ def _match(image: Floats, fwhm_mm: float, tracer: Tracer) -> float:
     """Compared at a low resolution, where one person's gyri look like another's."""
     looks = appearance(tracer)
     values = smooth(Volume(image, BOX.affine), missing_fwhm(_MATCH_FWHM_MM, fwhm_mm)).data
-    values = values[looks.near_brain]
-    known = looks.brain & ~np.isnan(values)
-    fitted = regress(looks.basis, np.nan_to_num(values), known) @ looks.basis
-    error = np.abs(values - fitted)
-    kept = known & (error <= _level(error[known], 0.9))
+    values, basis = values[looks.near_brain][::2], np.ascontiguousarray(looks.basis[:, ::2])
+    kept = known = looks.brain[::2] & ~np.isnan(values)
+    # Refitting without the worst voxels keeps an infarct from spoiling the gains around it.
+    for _ in range(3):
+        fitted = regress(basis, np.nan_to_num(values), kept) @ basis
+        error = np.abs(values - fitted)
+        kept = known & (error <= _level(error[known], 0.8))
     return correlation(values[kept], fitted[kept])
 
 

@@ -78,6 +78,8 @@ class LossWeights(Record):
     consistency: NonNegativeFloat
     denoising: NonNegativeFloat
     squared_denoising: NonNegativeFloat = 0.0
+    anomaly_emphasis: NonNegativeFloat = 0.0
+    """In the squared loss, a voxel's weight is 1 + this times the anomaly that was put there."""
 
 
 class MetaAdRecipe(Record):
@@ -185,7 +187,7 @@ FAST = Preset(
         design=GeneratorDesign(widths=(8, 16, 32, 32), blocks=1, normalised=False, template_gain=8),
         discriminator_widths=(8, 16, 32, 64),
         anomalies=AnomalyRecipe(
-            most_boxes=3,
+            most_boxes=8,
             least_side_mm=16,
             coarse_mm=16,
             amplitude=(0.08, 0.35),
@@ -194,10 +196,15 @@ FAST = Preset(
             mirrored_share=0.5,
             fwhm_mm=10,
         ),
-        warm_up=Schedule(steps=2400, batch=4, learning_rate=1e-3, anneal=True, clip_norm=1),
-        dual_path=Schedule(steps=800, batch=2, learning_rate=1e-4, anneal=True, clip_norm=1),
+        warm_up=Schedule(steps=3600, batch=2, learning_rate=1.5e-3, anneal=True, clip_norm=1),
+        dual_path=Schedule(steps=1200, batch=1, learning_rate=1e-4, anneal=True, clip_norm=1),
         losses=LossWeights(
-            cycle=2, adversarial=0.01, consistency=1, denoising=5, squared_denoising=300
+            cycle=2,
+            adversarial=0.01,
+            consistency=1,
+            denoising=5,
+            squared_denoising=500,
+            anomaly_emphasis=30,
         ),
         mirror=True,
         keep_deepest=True,

@@ -5,7 +5,7 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from parkpet.imaging.inputs import InputSpec
+from parkpet.imaging.inputs import InputSpec, brain_mask
 from parkpet.imaging.smoothing import blur
 from parkpet.imaging.volume import Floats
 from parkpet.method.presets import AnomalyRecipe
@@ -19,7 +19,8 @@ def _box(recipe: AnomalyRecipe, spec: InputSpec, rng: np.random.Generator) -> Fl
     coarse = np.roll(coarse, rng.integers(coarse.shape), axis=(0, 1, 2)).astype(np.float32)
     noise = ndimage.zoom(coarse, sides / coarse.shape, order=1, mode="nearest", grid_mode=True)
     sign = -1 if rng.random() < recipe.negative_share else 1
-    corner = rng.integers(shape - sides, endpoint=True)
+    centre = np.unravel_index(rng.choice(np.flatnonzero(brain_mask(spec))), spec.shape)
+    corner = np.clip(centre - sides // 2, 0, shape - sides)
     field = np.zeros(spec.shape, np.float32)
     field[tuple(map(slice, corner, corner + sides))] = sign * rng.uniform(*recipe.amplitude) * noise
     return field + field[::-1] if rng.random() < recipe.mirrored_share else field

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import l1_loss, mse_loss, relu
+from torch.nn.functional import l1_loss, relu
 
 from parkpet.imaging.anatomy import GRID, anatomy
 from parkpet.imaging.inputs import brain_mask
@@ -30,6 +30,11 @@ _CHECKS = 8
 _PROBE_SCANS = 48
 
 
+def squared_loss(denoised: Tensor, real: Tensor, noised: Tensor, weights: LossWeights) -> Tensor:
+    emphasis = 1 + weights.anomaly_emphasis * (noised - real).abs()
+    return (emphasis * (denoised - real).square()).mean()
+
+
 def dual_path_loss(
     there: nn.Module,
     back: nn.Module,
@@ -47,7 +52,7 @@ def dual_path_loss(
         - weights.adversarial * critic(synthetic).mean()
         + weights.consistency * l1_loss(denoised_middle, synthetic)
         + weights.denoising * l1_loss(denoised, real)
-        + weights.squared_denoising * mse_loss(denoised, real)
+        + weights.squared_denoising * squared_loss(denoised, real, noised, weights)
     )
     return loss, synthetic.detach()
 
@@ -81,7 +86,8 @@ class _Cycle:
             real, noised = self.draw(Tracer.FDG, schedule.batch, rng)
             with self.loop.autocast():
                 middle = self.generators[Tracer.CFT](noised)
-                loss = mse_loss(self.generators[Tracer.FDG](middle), real)
+                denoised = self.generators[Tracer.FDG](middle)
+            loss = squared_loss(denoised, real, noised, self.recipe.losses)
             loss = loss + 0.1 * (middle - healthy_cft).square().mean()
             optimiser.descend(1000 * loss, step)
 

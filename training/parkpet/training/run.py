@@ -7,6 +7,7 @@ from typing import Literal
 
 import torch
 from rich.progress import Progress
+from threadpoolctl import threadpool_limits
 from torch import nn
 
 from parkpet.imaging.inputs import PREPARATION_VERSION
@@ -119,7 +120,9 @@ def train(
         progress.console.print(f"{report}\nThey are left out.", markup=False)
 
     loop.checkpoints.mkdir(exist_ok=True)
-    networks, summary = _fit(data, plan(rows, seed, data.refused), preset, loop)
+    # NumPy's idle threads would spin on the cores that torch needs.
+    with threadpool_limits(1, user_api="blas"):
+        networks, summary = _fit(data, plan(rows, seed, data.refused), preset, loop)
     save_atomically(networks.cpu().state_dict(), folder / _WEIGHTS)
     (folder / _SUMMARY).write_text(summary.model_dump_json(indent=2))
     # The prepared scans are patient data, and a finished run has no more use for them.

@@ -12,7 +12,7 @@ from parkpet.imaging.decoding.scan import Scan
 from parkpet.imaging.refusal import Reason, Refusal
 
 
-def decode(payload: bytes, choices: Choices = Choices(), limits: Limits = Limits()) -> Scan:  # noqa: B008
+def decode(payload: bytes, choices: Choices = Choices(), limits: Limits = Limits()) -> Scan:
     """Decode a scan in memory. Raises only `Refusal`, and is safe to call from several threads."""
     try:
         with np.errstate(all="ignore"):

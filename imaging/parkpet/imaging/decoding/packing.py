@@ -15,7 +15,7 @@ _PAIRED_BY_NAME = (*_PAIR, ".mat", ".nii", ".json")
 _ZIP_BYTES_PER_FILE = 76  # A local header and a directory entry, without the name in each.
 
 
-def pack(path: Path, limits: Limits = Limits()) -> bytes:  # noqa: B008
+def pack(path: Path, limits: Limits = Limits()) -> bytes:
     """A file's bytes, or a zip of a folder or of a header and image pair.
 
     The zip depends on the files' content alone: their names and dates may identify a patient.

@@ -94,6 +94,11 @@ class Generator(nn.Module):
                 self.decoder.append(_Residual(channels + width, width, normalised))
                 channels = width
         self.exit = nn.Conv3d(channels, 1, 3, padding=1)
+        if not normalised:
+            # With torch's default, the signal fades before it reaches the coarse levels.
+            for module in self.modules():
+                if isinstance(module, nn.Conv3d) and module is not self.exit:
+                    nn.init.kaiming_normal_(module.weight, nonlinearity="linear")
 
     def forward(self, scan: Tensor) -> Tensor:
         features = self.entry(self.template(scan) if self.template else scan)
