@@ -22,13 +22,14 @@ SEED = 77
 REAL_TEMPLATES = ("della-rosa", "chinese-116")
 
 # Centre and radii in MNI mm, and the change. Each is planted on both sides, without the atlas.
+# The radii are such that, after blur, each region falls about as far as in a typical phantom.
 PATTERNS = {
     "MSA-P": [((27, -6, 3), (8, 12, 11), -0.38), ((23, 10, 0), (8, 9, 11), -0.26)],
     "MSA-C": [((24, -62, -38), (30, 30, 22), -0.30), ((0, -28, -33), (16, 14, 13), -0.20)],
     "PSP": [
-        ((0, 28, 36), (15, 38, 30), -0.17),
-        ((0, -22, -12), (14, 13, 11), -0.22),
-        ((13, 11, 9), (8, 14, 13), -0.25),
+        ((0, 26, 34), (20, 48, 40), -0.17),
+        ((0, -22, -12), (16, 15, 13), -0.22),
+        ((13, 10, 8), (10, 19, 17), -0.25),
         ((11, -18, 7), (11, 16, 11), -0.14),
     ],
 }

@@ -49,6 +49,12 @@ def test_every_problem_is_reported_by_line_and_without_its_content(table):
         assert f"line {where}:" in message
 
 
+def test_an_unclosed_quote_does_not_swallow_rows(table):
+    table.write_text('scan,subject,diagnosis,note\na.nii,s1,IPD,"oops\nb.nii,s2,MSA,\n')
+    with pytest.raises(ParkpetError, match="from line 2"):
+        read_cohort(table)
+
+
 @given(st.binary(max_size=60) | st.text(max_size=60).map(lambda text: (CLEAN + text).encode()))
 def test_any_file_gives_rows_or_a_message(table, content):
     table.write_bytes(content)

@@ -6,11 +6,17 @@ import torch
 from rich.progress import Progress
 from torch import nn
 
+from parkpet.imaging.anatomy import GRID, anatomy
+from parkpet.imaging.inputs import brain_mask
+from parkpet.imaging.regions import Region
+from parkpet.imaging.smoothing import smooth
+from parkpet.imaging.volume import Volume
 from parkpet.method.errors import ParkpetError
 from parkpet.method.manifest import TrainingData
 from parkpet.method.presets import FAST, PAPER
 from parkpet.training import loop
 from parkpet.training.anomalies import with_anomalies
+from parkpet.training.jitter import jitter
 from parkpet.training.metaad import dual_path_loss, hinge_loss
 from parkpet.training.networks.classifier import PddNet
 from parkpet.training.networks.generator import Generator
@@ -42,6 +48,15 @@ def test_the_papers_anomaly_is_one_box_that_is_never_negative():
         assert field.min() == 0
         assert (sides <= np.array(spec.shape) // 3).all()
         assert field.sum() / sides.prod() == pytest.approx(0.1, abs=0.05)
+
+
+def test_jitter_changes_voxels_and_leaves_regional_means():
+    spec = FAST.classifiers.input
+    fields = jitter(8, spec, 0.7, np.random.default_rng(0))[:, 0]
+    putamen = anatomy().grey * anatomy().within(Region.POSTERIOR_PUTAMEN)
+    weights = smooth(Volume(putamen, GRID.affine), 3.0).resampled(spec.grid).data
+    assert 0.3 < fields[:, brain_mask(spec)].std() < 0.7
+    assert np.abs((fields * weights).sum(axis=(1, 2, 3)) / weights.sum()).max() < 0.03
 
 
 def test_a_finished_run_says_that_its_scans_were_simulated_and_keeps_none(finished_run):

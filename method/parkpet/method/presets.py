@@ -30,6 +30,8 @@ class ClassifierDesign(Record):
     pool: bool
     """Whether a max-pool follows the first convolution."""
     dropout: Share
+    weighted_average: bool = False
+    """Whether the global average learns a weight for each channel at each place."""
     template_gain: float | None = None
     """If set, the input becomes two channels: (scan − mean scan) times this, and the mean scan."""
 
@@ -46,8 +48,11 @@ class ClassifierRecipe(Record):
     """If set: halve the rate on a plateau, stop after so many idle epochs, and keep the best."""
     mirror: bool
     jitter: NonNegativeFloat = 0.0
-    """Standard deviation of a smooth random field that is added to each training scan."""
-    label_smoothing: Share = 0.0
+    """The most noise that is added within the regions of a training scan."""
+    diluted_share: Share = 0.0
+    """Of scans of other diseases, how many are blended with a healthy one, to look milder."""
+    gate_by_diagnosis: bool = False
+    """The gate learns all five diagnoses, and adds up the three parkinsonian ones."""
 
 
 class GeneratorDesign(Record):
@@ -173,14 +178,17 @@ FAST = Preset(
     name="fast",
     classifiers=ClassifierRecipe(
         input=_fast_input(11, Intensity.Z_SCORE),
-        design=ClassifierDesign(widths=(16, 32, 64), pool=False, dropout=0.1, template_gain=2),
-        gate=_fast_schedule(1500, 2e-3),
-        pretraining=_fast_schedule(500, 2e-3),
-        fold=_fast_schedule(200, 1e-3),
+        design=ClassifierDesign(
+            widths=(16, 32, 64), pool=True, dropout=0.1, weighted_average=True, template_gain=2
+        ),
+        gate=_fast_schedule(3000, 2e-3),
+        pretraining=_fast_schedule(900, 2e-3),
+        fold=_fast_schedule(300, 1e-3),
         patience_epochs=None,
         mirror=True,
-        jitter=0.1,
-        label_smoothing=0.02,
+        jitter=0.7,
+        diluted_share=0.5,
+        gate_by_diagnosis=True,
     ),
     metaad=MetaAdRecipe(
         input=_fast_input(10, Intensity.BRAIN_MEAN),
@@ -196,8 +204,8 @@ FAST = Preset(
             mirrored_share=0.5,
             fwhm_mm=10,
         ),
-        warm_up=Schedule(steps=3600, batch=2, learning_rate=1.5e-3, anneal=True, clip_norm=1),
-        dual_path=Schedule(steps=1200, batch=1, learning_rate=1e-4, anneal=True, clip_norm=1),
+        warm_up=Schedule(steps=2700, batch=2, learning_rate=1.5e-3, anneal=True, clip_norm=1),
+        dual_path=Schedule(steps=900, batch=1, learning_rate=1e-4, anneal=True, clip_norm=1),
         losses=LossWeights(
             cycle=2,
             adversarial=0.01,

@@ -1,9 +1,9 @@
 """A cohort table: one scan a row, with its subject and diagnosis."""
 
 import csv
-import io
 from collections.abc import Iterator
 from enum import StrEnum
+from itertools import product
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
@@ -48,24 +48,40 @@ class Row(BaseModel):
         return text.lower()
 
 
-def _records(table: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row below the header, with its line number. The header shows the delimiter."""
-    try:
-        text = table.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise ParkpetError(f"{table} is not UTF-8 text. Save it as CSV UTF-8.") from None
-    for delimiter in ",;\t":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        headers = ([cell.strip().lower().replace(" ", "_") for cell in row] for row in reader)
-        if header := next((names for names in headers if set(names) >= _REQUIRED), None):
+def _names(cells: list[str]) -> list[str]:
+    return [cell.strip().lower().replace(" ", "_") for cell in cells]
+
+
+def _find_header(table: Path, lines: list[str]) -> tuple[int, str, list[str]]:
+    """The header's line number, the delimiter that it shows, and its column names."""
+    for (number, line), delimiter in product(enumerate(lines, 1), ",;\t"):
+        header = _names(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
+        if set(header) >= _REQUIRED:
             if twice := [name for name in Row.model_fields if header.count(name) > 1]:
                 raise ParkpetError(f"{table} has two {twice[0]} columns. Remove one.")
-            for row in reader:
-                cells = zip(header, map(str.strip, row), strict=False)
-                if record := {name: cell for name, cell in cells if cell}:
-                    yield reader.line_num, record
-            return
+            return number, delimiter, header
     raise ParkpetError(f"{table} needs a header with the columns scan, subject and diagnosis.")
+
+
+def _records(table: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row below the header, with its line number."""
+    line = 0
+    try:
+        with table.open(encoding="utf-8-sig") as file:
+            lines = list(file)
+        start, delimiter, header = _find_header(table, lines)
+        line = start
+        # Strict, or a quote that is never closed would swallow every row after it.
+        reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+        for row in reader:
+            line = start + reader.line_num
+            cells = zip(header, map(str.strip, row), strict=False)
+            if record := {name: cell for name, cell in cells if cell}:
+                yield line, record
+    except UnicodeDecodeError:
+        raise ParkpetError(f"{table} is not UTF-8 text. Save it as CSV UTF-8.") from None
+    except csv.Error:
+        raise ParkpetError(f"{table} is not CSV from line {line + 1}. Check its quotes.") from None
 
 
 def _conflicts(rows: list[Row]) -> Iterator[str]:

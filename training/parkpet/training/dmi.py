@@ -9,15 +9,21 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from parkpet.method.decision import youden_cutoff
 from parkpet.method.diagnosis import PATTERNS, Diagnosis
 from parkpet.method.presets import ClassifierRecipe, Schedule
 from parkpet.training.dataset import Dataset
+from parkpet.training.jitter import jitter
 from parkpet.training.loop import Best, Loop, Optimiser
-from parkpet.training.networks.classifier import GateProbability, MemberProbabilities, PddNet
+from parkpet.training.networks.classifier import (
+    GateProbability,
+    MemberProbabilities,
+    PddNet,
+    gate_classes,
+)
 from parkpet.training.splits import Plan, hold_out
 
 _PLATEAU_EPOCHS = 4
@@ -29,6 +35,8 @@ class _Task:
 
     data: Dataset
     labels: NDArray[np.int64]
+    groups: NDArray[np.int64]
+    """Each batch draws equally from every group."""
     recipe: ClassifierRecipe
     loop: Loop
 
@@ -42,7 +50,7 @@ class _Task:
         return network
 
     @torch.no_grad()
-    def logits(self, network: PddNet, scans: Sequence[int]) -> Tensor:
+    def apply(self, network: nn.Module, scans: Sequence[int]) -> Tensor:
         network.eval()
         inputs = self.data.classifier_inputs
         batches = (self.loop.batch(inputs, scans[i : i + 8]) for i in range(0, len(scans), 8))
@@ -53,7 +61,8 @@ class _Task:
         watched: list[int] = []
         if patience:
             scans, watched = hold_out(self.data.rows, scans, self.loop.seed)
-        by_class = [np.array(scans)[self.labels[scans] == c] for c in range(self.labels.max() + 1)]
+        groups = [np.array(scans)[self.groups[scans] == g] for g in range(self.groups.max() + 1)]
+        healthy = [scan for scan in scans if self.data.rows[scan].diagnosis is Diagnosis.HEALTHY]
         epoch = math.ceil(len(scans) / schedule.batch)
         optimiser, best = Optimiser(network, schedule), Best(network)
         steps = self.loop.steps(
@@ -63,43 +72,51 @@ class _Task:
             until=lambda: best.checks_since == patience,
         )
         for step, rng in steps:
-            labels = (np.arange(schedule.batch) + step) % len(by_class)
-            chosen = [int(rng.choice(by_class[label])) for label in labels]
+            chosen = [
+                int(rng.choice(groups[(step + i) % len(groups)])) for i in range(schedule.batch)
+            ]
+            batch = self._augmented(chosen, healthy, rng)
             with self.loop.autocast():
-                logits = network.train()(self._augmented(chosen))
-            loss = functional.cross_entropy(
-                logits.float(),
-                torch.from_numpy(labels).to(self.loop.device),
-                label_smoothing=self.recipe.label_smoothing,
-            )
+                logits = network.train()(batch)
+            loss = self._loss(logits.float(), chosen)
             optimiser.descend(loss, step, rate_factor=0.5**best.plateaus)
             if watched and (step + 1) % epoch == 0:
-                truth = torch.from_numpy(self.labels[watched])
-                best.offer(-float(functional.cross_entropy(self.logits(network, watched), truth)))
+                best.offer(-float(self._loss(self.apply(network, watched), watched)))
                 best.plateaus += best.checks_since > 0 and best.checks_since % _PLATEAU_EPOCHS == 0
         best.restore()
 
-    def _augmented(self, chosen: Sequence[int]) -> Tensor:
-        scans = self.loop.batch(self.data.classifier_inputs, chosen, self.recipe.mirror)
+    def _loss(self, logits: Tensor, scans: Sequence[int]) -> Tensor:
+        return functional.cross_entropy(logits, torch.tensor(self.labels[scans]).to(logits.device))
+
+    def _augmented(
+        self, chosen: Sequence[int], healthy: Sequence[int], rng: np.random.Generator
+    ) -> Tensor:
+        inputs = self.data.classifier_inputs
+        scans = self.loop.batch(inputs, chosen, self.recipe.mirror)
+        for scan, index in zip(scans, chosen, strict=True):
+            is_other = self.data.rows[index].diagnosis is Diagnosis.OTHER
+            if is_other and rng.random() < self.recipe.diluted_share:
+                scan.lerp_(self.loop.batch(inputs, [rng.choice(healthy)])[0], rng.uniform(0.3, 0.8))
         if not self.recipe.jitter:
             return scans
-        knots = torch.randn(len(scans), 1, 10, 12, 10).to(scans.device)
-        field = functional.interpolate(knots, scans.shape[2:], mode="trilinear")
-        return scans + field * (self.recipe.jitter / field.std()) * (scans != 0)
+        fields = jitter(len(scans), self.recipe.input, self.recipe.jitter, rng)
+        return scans + torch.from_numpy(fields).to(scans)
 
 
 def train_gate(
     data: Dataset, plan: Plan, recipe: ClassifierRecipe, loop: Loop
 ) -> tuple[GateProbability, float, dict[str, float]]:
     """The gate, with its threshold and figures from subjects that it never saw."""
-    labels = np.array([row.diagnosis in PATTERNS for row in data.rows], np.int64)
-    task = _Task(data, labels, recipe, loop)
+    classes = gate_classes(recipe)
+    labels = [[row.diagnosis in c for c in classes].index(True) for row in data.rows]
+    positive = np.array([row.diagnosis in PATTERNS for row in data.rows])
+    task = _Task(data, np.array(labels), positive.astype(np.int64), recipe, loop)
     network = task.new_network("gate", plan.gate)
     task.fit(network, "gate", plan.gate, recipe.gate)
-    scores = task.logits(network, plan.gate_held_out).softmax(dim=1)[:, 1].numpy()
-    positive = labels[plan.gate_held_out] == 1
-    figures = {"gate_auc": float(roc_auc_score(positive, scores)), "gate_scans": len(scores)}
-    return GateProbability(network), youden_cutoff(scores, positive), figures
+    gate = GateProbability(network, recipe)
+    scores, truth = task.apply(gate, plan.gate_held_out)[:, 0].numpy(), positive[plan.gate_held_out]
+    figures = {"gate_auc": float(roc_auc_score(truth, scores)), "gate_scans": len(scores)}
+    return gate, youden_cutoff(scores, truth), figures
 
 
 def train_members(
@@ -108,7 +125,7 @@ def train_members(
     """One member a fold, with cut-offs and figures from the out-of-fold predictions."""
     order = {pattern: index for index, pattern in enumerate(PATTERNS)}
     labels = np.array([order.get(row.diagnosis, -1) for row in data.rows], np.int64)
-    task = _Task(data, labels, recipe, loop)
+    task = _Task(data, labels, labels, recipe, loop)
     pretrained = task.new_network("pretraining", plan.pretraining)
     task.fit(pretrained, "pretraining", plan.pretraining, recipe.pretraining)
 
@@ -118,7 +135,7 @@ def train_members(
         others = [scan for other in plan.folds if other is not fold for scan in other]
         task.fit(member, f"fold-{number}", others, recipe.fold)
         members.append(member)
-        logits.append(task.logits(member, fold))
+        logits.append(task.apply(member, fold))
 
     scores, truth = torch.cat(logits).softmax(dim=1).numpy(), labels[np.concatenate(plan.folds)]
     cutoffs = {p: youden_cutoff(scores[:, i], truth == i) for p, i in order.items()}

@@ -1,12 +1,17 @@
 """PDD-Net (Wu et al., 2022), which is both the gate and each DMI member."""
 
+import math
 from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
 
+from parkpet.method.diagnosis import PATTERNS, Diagnosis
 from parkpet.method.presets import ClassifierRecipe
 from parkpet.training.networks.template import TemplateChannels
+
+# Adam moves every weight at about one rate, and these must grow to the order of 1.
+_PLACE_GAIN = 50.0
 
 
 def _convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
@@ -21,7 +26,9 @@ class _Context(nn.Module):
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
         self.body = nn.Sequential(
-            _convolution(width, width, 3), nn.Dropout3d(dropout), _convolution(width, width, 3)
+            _convolution(width, width, 3),
+            nn.Dropout3d(dropout),
+            _convolution(width, width, 3),
         )
 
     def forward(self, features: Tensor) -> Tensor:
@@ -45,23 +52,39 @@ class PddNet(nn.Module):
             layers.append(_Context(width, design.dropout))
             channels = width
         self.features = nn.Sequential(*layers, _convolution(channels, channels, 1))
+        stride = 2 ** (len(design.widths) + design.pool)
+        places = [math.ceil(size / stride) for size in recipe.input.shape]
+        self.places = (
+            nn.Parameter(torch.zeros(channels, *places)) if design.weighted_average else None
+        )
         self.dense = nn.Linear(channels, classes)
 
     def forward(self, scan: Tensor) -> Tensor:
         features = self.features(self.template(scan) if self.template else scan)
+        if self.places is not None:
+            features = features * (1 + _PLACE_GAIN * self.places)
         logits: Tensor = self.dense(features.mean(dim=(2, 3, 4)))
         return logits
+
+
+def gate_classes(recipe: ClassifierRecipe) -> list[tuple[Diagnosis, ...]]:
+    """The diagnoses behind each of the gate's logits."""
+    controls = (Diagnosis.HEALTHY, Diagnosis.OTHER)
+    if recipe.gate_by_diagnosis:
+        return [(diagnosis,) for diagnosis in (*PATTERNS, *controls)]
+    return [PATTERNS, controls]
 
 
 class GateProbability(nn.Module):
     """The probability of a parkinsonian pattern, with shape (batch, 1)."""
 
-    def __init__(self, network: PddNet) -> None:
+    def __init__(self, network: PddNet, recipe: ClassifierRecipe) -> None:
         super().__init__()
+        self.patterns = sum(diagnoses[0] in PATTERNS for diagnoses in gate_classes(recipe))
         self.network = network
 
     def forward(self, scan: Tensor) -> Tensor:
-        return torch.softmax(self.network(scan), dim=1)[:, 1:]
+        return torch.softmax(self.network(scan), dim=1)[:, : self.patterns].sum(dim=1, keepdim=True)
 
 
 class MemberProbabilities(nn.Module):

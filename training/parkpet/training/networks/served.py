@@ -6,15 +6,21 @@ from parkpet.method.decision import MEMBERS
 from parkpet.method.diagnosis import PATTERNS
 from parkpet.method.manifest import CFT_GENERATOR, DMI, FDG_GENERATOR, GATE
 from parkpet.method.presets import Preset
-from parkpet.training.networks.classifier import GateProbability, MemberProbabilities, PddNet
+from parkpet.training.networks.classifier import (
+    GateProbability,
+    MemberProbabilities,
+    PddNet,
+    gate_classes,
+)
 from parkpet.training.networks.generator import Generator
 
 
 def untrained(preset: Preset) -> nn.ModuleDict:
     """The networks by model name, in evaluation mode, ready for weights to be loaded."""
-    members = (PddNet(preset.classifiers, len(PATTERNS)) for _ in range(MEMBERS))
+    recipe = preset.classifiers
+    members = (PddNet(recipe, len(PATTERNS)) for _ in range(MEMBERS))
     networks = {
-        GATE.name: GateProbability(PddNet(preset.classifiers, 2)),
+        GATE.name: GateProbability(PddNet(recipe, len(gate_classes(recipe))), recipe),
         DMI.name: MemberProbabilities(members),
         CFT_GENERATOR.name: Generator(preset.metaad),
         FDG_GENERATOR.name: Generator(preset.metaad),
