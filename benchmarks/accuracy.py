@@ -59,10 +59,12 @@ def lesions(reader: LocalReader, title: str, cases: Iterable[Case]) -> None:
         response, without = (reader.read(to_nifti(scan), maps=True) for scan in (planted, clean))
         found = np.linalg.norm(scans.lowest_point_mm(response) - centre) < 14
         depths = scans.lesion_depths(response, without, centre)
-        rows.append([*depths, depths[0] >= 0.6, found, without.reading.anomaly.amc])
-    depth, of_full, deep_enough, found, amc = np.mean(rows, axis=0)
+        healthy = without.reading.anomaly
+        rows.append([*depths, depths[0] >= 0.6, found, healthy.lma, healthy.amc])
+    depth, of_full, deep_enough, found, lma, amc = np.mean(rows, axis=0)
     print(f"Lesions in {title}: depth {depth:.2f}, at least 0.6 in {deep_enough:.0%},", end=" ")
-    print(f"{of_full:.2f} of the full 30%, lowest point in {found:.0%}; healthy AMC {amc:.3f}")
+    print(f"{of_full:.2f} of the full 30%, lowest point in {found:.0%}")
+    print(f"  without the lesion: LMA {lma:.2f}, AMC {amc:.3f}")
 
 
 def real_patterns(reader: LocalReader, name: str, template: Volume) -> None:

@@ -86,3 +86,17 @@ def test_the_demo_prints_a_table_and_saves_pictures(tmp_path):
     rows = {words[0]: words[1] for words in map(str.split, result.stdout.splitlines()) if words[1:]}
     assert [rows[name] for name in ("MSA-P", "PSP", "Alzheimer's")] == ["MSA", "PSP", "no"]
     assert len(list(tmp_path.glob("*/residual.png"))) == 6
+
+
+def test_links_are_followed_and_keep_their_own_names(msa_scan, tmp_path):
+    (tmp_path / "study.zip").write_bytes(forms.dicom(msa_scan))
+    shutil.unpack_archive(tmp_path / "study.zip", tmp_path / "store")
+    (tmp_path / "study").mkdir()
+    (tmp_path / "study/series").symlink_to(tmp_path / "store")
+    (tmp_path / "study/loop").symlink_to(tmp_path / "study")
+    (tmp_path / "sub-01").symlink_to(tmp_path / "study")
+    result = parkpet(
+        "read", tmp_path / "sub-01", "--models", "reference", "--out", tmp_path / "out"
+    )
+    assert result.returncode == 0
+    assert (tmp_path / "out/sub-01/reading.json").is_file()

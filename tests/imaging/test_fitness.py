@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from parkpet.imaging.alignment import align
 from parkpet.imaging.anatomy import GRID, anatomy
@@ -94,6 +95,25 @@ def test_a_brain_partly_out_of_view_is_incomplete(scan, axis, least_mm, padding)
     assert "% needed" in found.message
 
 
+@pytest.mark.parametrize(
+    "blend",
+    [
+        lambda data: ndimage.shift(data, 0.4, order=3),
+        lambda data: ndimage.gaussian_filter(data, 1.5),
+    ],
+    ids=["splines", "smoothing"],
+)
+def test_padding_that_is_no_longer_exactly_zero_is_still_out_of_view(scan, blend):
+    clipped = blend(scan.data * (mni_points(scan)[2] > -32))
+    assert refusal(Volume(clipped, scan.affine)).reason is Reason.INCOMPLETE_COVERAGE
+
+
+def test_an_absurdly_hot_voxel_is_refused(scan):
+    data = scan.data.copy()
+    data[50, 50, 50] = 1e8
+    assert refusal(Volume(data, scan.affine)).reason is Reason.IMPLAUSIBLE_VALUES
+
+
 @pytest.mark.parametrize("padding", [0.0, np.nan])
 def test_a_blank_slice_is_a_missing_slice(scan, padding):
     data = scan.data.copy()
@@ -101,11 +121,12 @@ def test_a_blank_slice_is_a_missing_slice(scan, padding):
     assert refusal(Volume(data, scan.affine)).reason is Reason.MISSING_SLICES
 
 
-def test_a_hole_of_nan_is_refused_and_a_stray_voxel_is_not(scan):
+@pytest.mark.parametrize("blank", [0.0, np.nan])
+def test_a_hole_is_refused_and_a_stray_voxel_is_not(scan, blank):
     distance = np.linalg.norm(mni_points(scan) - np.reshape((-26, 0, 2), (3, 1, 1, 1)), axis=0)
-    with_hole = Volume(np.where(distance < 7, np.float32(np.nan), scan.data), scan.affine)
+    with_hole = Volume(np.where(distance < 7, np.float32(blank), scan.data), scan.affine)
     assert refusal(with_hole).reason is Reason.MISSING_VOXELS
-    stray = Volume(np.where(distance == distance.min(), np.nan, scan.data), scan.affine)
+    stray = Volume(np.where(distance == distance.min(), blank, scan.data), scan.affine)
     assert align(stray, Tracer.FDG).quality.match > 0.95
 
 

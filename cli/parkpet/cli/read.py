@@ -1,6 +1,7 @@
 """`parkpet read`."""
 
 import re
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -13,7 +14,7 @@ from parkpet.orchestrator.channel import Address
 
 if TYPE_CHECKING:
     from parkpet.orchestrator.reader import Reader
-    from parkpet.v1.reader_pb2 import Reading
+    from parkpet.v1.reader_pb2 import Reading, ReadScanResponse
 
 _EXIT_REFUSED = 3
 
@@ -30,7 +31,7 @@ def _reader(models: str | None, triton: Address | None, server: Address | None) 
 
 
 def _folder_name(scan: Path) -> str:
-    name = scan.resolve().name
+    name = scan.name if scan.name.strip(".") else scan.resolve().name
     return re.sub(r"(?i)(\.(nii|hdr|img|dcm|zip))?(\.gz)?$", "", name).strip(".") or "scan"
 
 
@@ -62,24 +63,28 @@ def read(
     if server and (triton or (source and source.name == "COMMANDLINE")):
         raise typer.BadParameter("a server has its own models and engine.", param_hint="--server")
     results: list[tuple[str, Reading | Refusal]] = []
-    with _reader(models, triton, server) as reader:
+    with _reader(models, triton, server) as reader, ExitStack() as ending:
         from parkpet.cli.table import print_readings
         from parkpet.orchestrator.outputs.text import to_json
 
+        if out:
+            out.mkdir(parents=True, exist_ok=True)
+        if not as_json:
+            # Also after a failure, so that the readings before it are not lost.
+            ending.callback(print_readings, results, "scan")
         for scan in scans:
+            response: ReadScanResponse | None = None
             try:
                 response = reader.read(scan, series=series, stored_as=stored_as, maps=bool(out))
             except Refusal as refusal:
                 results.append((str(scan), refusal))
             else:
                 results.append((str(scan), response.reading))
-                if out:
-                    from parkpet.orchestrator.outputs.folder import save
-
-                    errors.print(f"Wrote {save(response, out, _folder_name(scan))}", soft_wrap=True)
             if as_json:
                 print(to_json(results[-1][1]), flush=True)
-    if not as_json:
-        print_readings(results, "scan")
+            if out and response:
+                from parkpet.orchestrator.outputs.folder import save
+
+                errors.print(f"Wrote {save(response, out, _folder_name(scan))}", soft_wrap=True)
     if any(isinstance(result, Refusal) for _, result in results):
         raise typer.Exit(_EXIT_REFUSED)

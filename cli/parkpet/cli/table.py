@@ -43,5 +43,6 @@ def print_readings(results: Iterable[tuple[str, pb.Reading | Refusal]], heading:
             "HMA and LMA are the residual map's extremes, against the brain's mean uptake.",
             last.model.notice,
         ]
-    output.print(table)
-    output.print("\n".join(notes), soft_wrap=True)
+    if table.rows:
+        output.print(table)
+        output.print("\n".join(notes), soft_wrap=True)

@@ -41,8 +41,10 @@ def align(scan: Volume, tracer: Tracer) -> Aligned:
     )
     head = Volume(head.data / np.float32(level), head.affine)
 
-    smoothed = smooth(head, _FIT_SMOOTHING_MM)
-    affine = fit(appearance(tracer).detail, smoothed, affine, 12, tolerance_mm=0.05)
+    smoothed, affine = _refine(head, affine, tracer)
+    if masked := field_of_view.without_faded_padding(head, smoothed, affine):
+        head = masked
+        smoothed, affine = _refine(head, affine, tracer)
     if not is_head_shaped(affine):
         raise fitness.no_brain(tracer)
     to_scan = fit_warp(smoothed, affine, tracer)
@@ -50,6 +52,11 @@ def align(scan: Volume, tracer: Tracer) -> Aligned:
     holes_mni = transform(np.linalg.inv(affine) @ head.affine, holes)
     fitness.require_fit(quality, tracer, holes_mni, head.grid.spacing_mm.prod() / 1000)
     return Aligned(head, tracer, to_scan, quality)
+
+
+def _refine(head: Volume, affine: Floats, tracer: Tracer) -> tuple[Volume, Floats]:
+    smoothed = smooth(head, _FIT_SMOOTHING_MM)
+    return smoothed, fit(appearance(tracer).detail, smoothed, affine, 12, tolerance_mm=0.05)
 
 
 def _locate(scan: Volume, tracer: Tracer) -> tuple[Floats, float]:

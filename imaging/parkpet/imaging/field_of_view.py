@@ -1,12 +1,22 @@
 """Telling what the scanner measured from padding, and padding from lost data."""
 
+from functools import cache
+
 import numpy as np
 from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
 from scipy import ndimage
 
+from parkpet.imaging.anatomy import anatomy
 from parkpet.imaging.refusal import Reason, Refusal
+from parkpet.imaging.registration.appearance import BOX, at_resolution, on_box
 from parkpet.imaging.smoothing import block_means
-from parkpet.imaging.volume import Floats, Mask, Volume, scaling
+from parkpet.imaging.volume import Floats, Mask, Volume, scaling, transform
+
+_LEAST_LUMP_MM3 = 500.0
+# A short field of view cuts the lowest brain, and the affine then hides most of what is dark.
+_DARK, _DARK_BELOW, _BELOW_MM = 0.03, 0.15, -32.0
+_LEAST_DARK_ML = 3.0
+_FADE_MM = 13.0
 
 
 def canonical(volume: Volume) -> Volume:
@@ -39,7 +49,7 @@ def _grown(mask: Mask) -> Mask:
 
 
 def without_padding(head: Volume) -> tuple[Volume, Floats]:
-    """Turn zeros that reach the border into NaN. Also return the indices of NaN that does not."""
+    """Turn zeros that reach the border into NaN. Also return the indices of enclosed holes."""
     lost = np.isnan(head.data)
     blank = lost | (head.data == 0)
     if not blank.any():
@@ -49,9 +59,39 @@ def without_padding(head: Volume) -> tuple[Volume, Floats]:
     is_padding[_on_border(labels)] = True
     is_padding[0] = False
     padding = is_padding[labels]
-    holes = np.array(np.unravel_index(np.flatnonzero(lost & ~padding), lost.shape), float)
+    # Clipped noise leaves scattered zeros. A solid lump of them was NaN before some export.
+    is_lump = np.bincount(labels[blank]) * head.grid.spacing_mm.prod() > _LEAST_LUMP_MM3
+    enclosed = np.flatnonzero(blank & ~padding)
+    enclosed = enclosed[lost.take(enclosed) | is_lump[labels.take(enclosed)]]
+    holes = np.array(np.unravel_index(enclosed, lost.shape), float)
     # Resampling mixes the padding into the voxels next to it.
     return Volume(np.where(_grown(padding), np.float32(np.nan), head.data), head.affine), holes
+
+
+@cache
+def _brain_points() -> tuple[Mask, Floats]:
+    inside = at_resolution(on_box(anatomy().brain), 12.0) > 0.6
+    return inside, BOX.points()[:, inside]
+
+
+def without_faded_padding(head: Volume, smoothed: Volume, affine: Floats) -> Volume | None:
+    """Mask padding that smoothing or spline resampling has left not quite zero, if there is any.
+
+    It shows as brain that is darker than any lesion: scatter and blur leave those some counts.
+    The head's values are about 1 in the brain.
+    """
+    inside, points = _brain_points()
+    dark = np.zeros(BOX.shape, bool)
+    darkest = np.where(points[2] < _BELOW_MM, _DARK_BELOW, _DARK)
+    values = smoothed.sample(transform(affine, points))
+    dark[inside] = values < darkest
+    # Next to exact padding, which is NaN by now, the faded part is only a thin layer.
+    least_ml = _LEAST_DARK_ML / (6 if np.isnan(values).any() else 1)
+    if dark.sum() * BOX.spacing_mm.prod() / 1000 < least_ml:
+        return None
+    distance_mm = ndimage.distance_transform_edt(~dark, sampling=BOX.spacing_mm)
+    in_scan = Volume(distance_mm, affine @ BOX.affine).resampled(head.grid, outside=_FADE_MM)
+    return Volume(np.where(in_scan.data < _FADE_MM, np.float32(np.nan), head.data), head.affine)
 
 
 def require_every_slice(head: Volume) -> None:

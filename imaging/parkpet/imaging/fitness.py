@@ -13,6 +13,7 @@ LEAST_MATCH = 0.92
 MOST_WARP_MM = 5.0
 MOST_FWHM_MM = 20.0
 MOST_ATTENUATION = 0.8
+MOST_PEAK = 12.0
 # SPM's standard box clips the lowest cerebellum and the rim of the cortex.
 LEAST_COVERAGE = dict.fromkeys(Region, 0.7) | dict.fromkeys(DEEP, 0.9) | {Region.PONS: 0.7}
 _BRAINLIKE_MATCH = 0.87
@@ -25,8 +26,8 @@ def no_brain(tracer: Tracer) -> Refusal:
     return Refusal(
         Reason.NO_BRAIN_FOUND,
         f"Nothing in the image registers to the {tracer.name} brain template. It may be MR or CT, "
-        "another body part or only part of a head, or its header may have the wrong orientation "
-        f"or voxel size. Send an {tracer.name} PET of the whole brain.",
+        "another body part, only part of a head or very noisy, or its header may have the wrong "
+        f"orientation or voxel size. Send an {tracer.name} PET of the whole brain.",
     )
 
 
@@ -83,7 +84,7 @@ def _require_coverage(coverage: dict[Region, float]) -> None:
     if coverage[region] < LEAST_COVERAGE[region]:
         raise Refusal(
             Reason.INCOMPLETE_COVERAGE,
-            f"Only {coverage[region]:.0%} of the {region} region on one side is in the scan "
+            f"Only {int(100 * coverage[region])}% of the {region} region on one side is in the scan "
             f"({LEAST_COVERAGE[region]:.0%} needed). "
             "Reconstruct it with the whole brain in the field of view.",
         )
@@ -97,17 +98,23 @@ def _require_no_holes(holes_mni: Floats, voxel_ml: float) -> None:
     if lost_ml > _LARGEST_HOLE_ML:
         raise Refusal(
             Reason.MISSING_VOXELS,
-            f"About {lost_ml:.1f} ml inside the brain has no value (NaN). "
+            f"About {lost_ml:.1f} ml inside the brain is NaN or exactly zero. "
             "Send the scan as it was before masking.",
         )
 
 
 def require_fit(quality: Quality, tracer: Tracer, holes_mni: Floats, voxel_ml: float) -> None:
-    """Refuse a registered scan that is unfit. `holes_mni` are its enclosed NaN voxels."""
+    """Refuse a registered scan that is unfit. `holes_mni` are its enclosed blank voxels."""
     # Other causes can be named only once the image is known to be roughly a brain.
     if not quality.match >= _BRAINLIKE_MATCH:
         raise no_brain(tracer)
     _require_no_holes(holes_mni, voxel_ml)
+    if quality.contrast.peak > MOST_PEAK:
+        raise Refusal(
+            Reason.IMPLAUSIBLE_VALUES,
+            f"Part of the brain is {quality.contrast.peak:.0f} times as bright as the cortex, as "
+            "after a wrong scale factor or a failed reconstruction. Export the scan again.",
+        )
     _require_tracer(quality.contrast, tracer)
     _require_coverage(quality.coverage)
     if quality.match < LEAST_MATCH:

@@ -28,6 +28,7 @@ _MATCH_FWHM_MM = 14.0
 class Contrast:
     """Uptake as a ratio to the healthier cortex. It tells tracers and modalities apart."""
 
+    peak: float
     striatum: float
     white_matter: float
     ventricles: float
@@ -52,6 +53,7 @@ class Quality:
 class _Probes:
     """Voxels of BOX that are purely one tissue, in any head."""
 
+    brain: Mask
     cortex: Mask
     striatum: Mask
     white_matter: Mask
@@ -72,6 +74,7 @@ def _probes() -> _Probes:
     cores = (grey_by_region() * (at_resolution(brain, 14.0) > 0.85)).reshape(len(Region), 2, -1)
     low, high = np.quantile(transmission[inner_grey], [0.3, 0.7])
     return _Probes(
+        brain=brain > 0.5,
         cortex=grey[[region in CORTEX for region in Region]].sum(axis=0) > 0.6,
         striatum=grey[[region in STRIATUM for region in Region]].sum(axis=0) > 0.7,
         white_matter=at_resolution(on_box(head.white), 8.0) > 0.9,
@@ -97,6 +100,7 @@ def _contrast(image: Floats, healthy: Floats) -> Contrast:
         return float(np.log(_level(values[probes.deep]) / _level(values[probes.shallow])))
 
     return Contrast(
+        peak=_level(image[probes.brain], 1.0) / cortex,
         striatum=_level(image[probes.striatum], 0.9) / cortex,
         white_matter=_level(image[probes.white_matter]) / cortex,
         ventricles=_level(image[probes.ventricles]) / cortex,

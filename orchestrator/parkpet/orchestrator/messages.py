@@ -36,7 +36,7 @@ def read_options(
     order = StoredAs(stored_as).name if stored_as else "UNSPECIFIED"
     return pb.ReadOptions(
         request_id=request_id,
-        series=series or "",
+        series=(series or "").encode(errors="replace").decode(),
         stored_as=pb.StoredAs.Value(f"STORED_AS_{order}"),
         include_maps=maps,
     )

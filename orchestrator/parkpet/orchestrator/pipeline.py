@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Self, TypeVar, TypeVarTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from parkpet.imaging.alignment import Aligned, align
 from parkpet.imaging.anatomy import template
@@ -65,6 +66,8 @@ class Pipeline:
         self.limits = limits
         self._engine = engine
         self._workers = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="imaging")
+        # The matrices are small, and NumPy's idle threads would spin on the engine's cores.
+        self._blas = threadpool_limits(1, user_api="blas")
 
     @classmethod
     async def open(cls, repository: Repository, triton: str | None, limits: Limits) -> Self:
@@ -83,6 +86,7 @@ class Pipeline:
     async def close(self) -> None:
         await self._engine.close()
         self._workers.shutdown(cancel_futures=True)
+        self._blas.restore_original_limits()
 
     async def warm_up(self) -> None:
         """Run every stage and every network once, on the template."""

@@ -2,9 +2,10 @@
 
 import hashlib
 import io
+import os
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from parkpet.imaging.decoding.files import is_clutter, split_name
@@ -24,7 +25,7 @@ def pack(path: Path, limits: Limits = Limits()) -> bytes:
     size = path.stat().st_size
     stem, suffix = split_name(path.name)
     if path.is_dir():
-        return _zip(path, path.rglob("*"), limits)
+        return _zip(path, _below(path), limits)
     if suffix in _PAIR:
         parts = {(stem, part) for part in (*_PAIR, ".mat")}
         beside = (file for file in path.parent.iterdir() if split_name(file.name) in parts)
@@ -36,6 +37,21 @@ def pack(path: Path, limits: Limits = Limits()) -> bytes:
         payload = pipe.read(limits.upload_bytes + 1)
     limits.check_upload(len(payload))
     return payload
+
+
+def _below(folder: Path) -> Iterator[Path]:
+    """Every file, in linked folders too. A folder that is reached twice is listed once."""
+    seen = set()
+    for parent, folders, names in os.walk(folder, onerror=_raise, followlinks=True):
+        if (real := Path(parent).resolve()) in seen:
+            folders.clear()
+        else:
+            seen.add(real)
+            yield from (Path(parent, name) for name in names)
+
+
+def _raise(error: OSError) -> None:
+    raise error
 
 
 def _zip(root: Path, paths: Iterable[Path], limits: Limits) -> bytes:
