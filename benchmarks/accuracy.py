@@ -77,7 +77,9 @@ def real_patterns(reader: LocalReader, name: str, template: Volume) -> None:
         print(
             f"{name}, {pattern or 'unplanted'}: {dict(Counter(map(verdict, readings)))}, ", end=""
         )
-        print(f"gate {min(gates):.2f} to {max(gates):.2f}")
+        print(f"gate {min(gates):.2f} to {max(gates):.2f}", end="; ")
+        clipped = reader.read(to_nifti(scan.resampled(scans.SPM_BOX))).reading
+        print(f"in SPM's box: {verdict(clipped)}, gate {clipped.gate.probability:.2f}")
 
 
 def main() -> None:

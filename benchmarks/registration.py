@@ -14,6 +14,7 @@ import ants
 import numpy as np
 import pandas as pd
 from scipy.spatial.transform import Rotation
+from threadpoolctl import threadpool_limits
 
 from parkpet.imaging.alignment import align
 from parkpet.imaging.anatomy import GRID, anatomy, template
@@ -139,6 +140,7 @@ def random_poses() -> None:
 
 
 def main() -> None:
+    threadpool_limits(1, user_api="blas")  # As the pipeline does. ANTs keeps every core.
     for name in scans.REAL_TEMPLATES:
         real = scans.real_template(Path(os.environ["PARKPET_TEST_DATA"]), name)
         known_warps(name, real)

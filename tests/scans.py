@@ -10,7 +10,7 @@ from parkpet.imaging.alignment import align
 from parkpet.imaging.anatomy import GRID, anatomy
 from parkpet.imaging.decoding import decode, pack
 from parkpet.imaging.tracer import Tracer
-from parkpet.imaging.volume import Volume, transform
+from parkpet.imaging.volume import Grid, Volume, scaling, transform
 from parkpet.training.phantom.disease import Condition, Disease
 from parkpet.training.phantom.head import ellipsoid
 from parkpet.training.phantom.scanner import centred_grid
@@ -19,6 +19,7 @@ from parkpet.training.phantom.subject import Subject
 SEED = 77
 """The reference models were trained on seed 1."""
 
+SPM_BOX = Grid((79, 95, 68), scaling((-2, 2, 2), (78, -112, -50)))
 REAL_TEMPLATES = ("della-rosa", "chinese-116")
 
 # Centre and radii in MNI mm, and the change. Each is planted on both sides, without the atlas.

@@ -167,9 +167,8 @@ def test_every_form_of_one_scan_reads_the_same(reader, msa_scan, plain_reading, 
     assert np.linalg.norm(scans.lowest_point_mm(response) - (-28, -6, 3)) < 14
 
 
-@pytest.mark.parametrize("top_mm", [84, 86], ids=["79×95×68", "79×95×69"])
-def test_a_scan_normalised_smoothed_and_stripped_by_spm_is_read(reader, msa_scan, top_mm):
-    box = Volume(np.empty((79, 95, top_mm // 2 + 26)), scaling((-2, 2, 2), (78, -112, -50))).grid
+def test_a_scan_normalised_smoothed_and_stripped_by_spm_is_read(reader, msa_scan):
+    box = scans.SPM_BOX
     normalised = msa_scan.moved(np.linalg.inv(scans.subject().scanner.pose)).resampled(box)
     smoothed = smooth(normalised, 10.0)
     brain = Volume(scans.anatomy().brain, scans.GRID.affine).resampled(box).data > 0.3

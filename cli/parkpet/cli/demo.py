@@ -30,7 +30,7 @@ def demo(
     out: Annotated[Path, typer.Option(file_okay=False, help="Where results go.")] = Path(
         "parkpet-demo"
     ),
-    seed: Annotated[int, typer.Option(min=0, help="For other simulated subjects.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="For other simulated subjects.")] = 6,
 ) -> None:
     """Simulate a few scans, start a server, and read them over gRPC."""
     from parkpet.cli.table import print_readings
@@ -44,7 +44,7 @@ def demo(
     scans = [encode(subject.scan()) for subject in subjects]
     responses = asyncio.run(_read_over_grpc(scans))
     print_readings(zip(_CONDITIONS, (r.reading for r in responses), strict=True), "simulated as")
-    output.print()
+    output.print("The simulated classes overlap, so other values of --seed include misreadings.\n")
     for name, scan, response in zip(_CONDITIONS, scans, responses, strict=True):
         folder = save(response, out, Condition(name).name.lower())
         (folder / "scan.nii.gz").write_bytes(scan)

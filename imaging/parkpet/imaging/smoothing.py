@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,6 +27,7 @@ def per_axis(data: Floats, matrices: Sequence[Floats]) -> Floats:
     return result
 
 
+@lru_cache(maxsize=64)
 def _kernel(size: int, sigma: float, step: int) -> Floats:
     """Rows that average a Gaussian neighbourhood of every `step`-th voxel, centred in the axis."""
     centres = np.arange(_first_centre(size, step), size, step)

@@ -1,7 +1,7 @@
 """A smooth warp after the affine: low-order cosines with a bending penalty, as in SPM."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -28,6 +28,7 @@ _LESION_GAIN = 0.065
 _LESION_FWHM_MM = 14.0
 
 
+@lru_cache(maxsize=8)
 def _cosines(grid: Grid) -> list[Floats]:
     """For each axis of a grid that is aligned with MNI's, a matrix of voxels by orders."""
     matrices = []
@@ -72,7 +73,8 @@ class _Solver:
 def _project(field: Floats, tracer: Tracer) -> Floats:
     """The cosine sums of a vector field given at the voxels near the brain."""
     dense = np.zeros((3, *BOX.shape), np.float32)
-    dense.reshape(3, -1)[:, np.flatnonzero(appearance(tracer).near_brain)] = field
+    for into, component in zip(dense, field, strict=True):
+        into[appearance(tracer).near_brain] = component
     return per_axis(dense, [matrix.T for matrix in _cosines(BOX)]).ravel()
 
 
@@ -123,7 +125,7 @@ def fit_warp(scan: Volume, affine: Floats, tracer: Tracer) -> Transform:
 
     values = sample()
     known = ~np.isnan(values)
-    level = values[known].sum() / max(known.sum(), 1) or 1.0
+    level = float(values[known].sum() / max(known.sum(), 1)) or 1.0
     gains = regress(looks.basis, np.nan_to_num(values / level), known)
     change = np.zeros(len(solver.inverse_hessian), np.float32)
     for step in range(_STEPS):
@@ -132,7 +134,9 @@ def fit_warp(scan: Volume, affine: Floats, tracer: Tracer) -> Transform:
         # An error that keeps its sign over a neighbourhood is a lesion, not a misplaced edge. It is
         # taken out as a local gain, and what is left there has less pull.
         gain = local(error * expected) / (local(expected**2 * known) + 0.02)
-        pull = (error - gain * expected * known) * np.exp(-0.5 * (gain / _LESION_GAIN) ** 2)
+        # The floor keeps out subnormal numbers, which are slow to multiply.
+        weight = np.exp(np.maximum(-0.5 * (gain / _LESION_GAIN) ** 2, -20))
+        pull = (error - gain * expected * known) * weight
         on_warp = _project(solver.gradient * pull, tracer) + solver.penalty * warp.ravel()
         change *= _MOMENTUM
         change += solver.inverse_hessian @ np.concatenate([on_warp, looks.basis @ pull])
