@@ -84,7 +84,7 @@ def _require_coverage(coverage: dict[Region, float]) -> None:
     if coverage[region] < LEAST_COVERAGE[region]:
         raise Refusal(
             Reason.INCOMPLETE_COVERAGE,
-            f"Only {int(100 * coverage[region])}% of the {region} region on one side is in the scan "
+            f"Only {int(100 * coverage[region])}% of the {region} region on one side is in view "
             f"({LEAST_COVERAGE[region]:.0%} needed). "
             "Reconstruct it with the whole brain in the field of view.",
         )
