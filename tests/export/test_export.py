@@ -4,11 +4,14 @@ import pytest
 import torch
 from torch import nn
 
-from parkpet.export.onnx_graph import load_networks
+from parkpet.export.onnx_graph import load_networks, write_onnx
+from parkpet.export.parity import sample_batch
 from parkpet.export.repository import export
 from parkpet.imaging.decoding import decode
+from parkpet.imaging.tracer import Tracer
 from parkpet.method.errors import ParkpetError
 from parkpet.method.manifest import GATE, MODELS, Repository
+from parkpet.method.presets import PAPER
 from parkpet.orchestrator.engines.cpu_network import CpuNetwork
 from parkpet.orchestrator.local import LocalReader
 from parkpet.training.phantom.simulate import encode
@@ -58,6 +61,16 @@ def test_a_graph_keeps_norms_whole_and_holds_no_path(exported):
     graph = onnx.load(exported.weights(GATE))
     assert "InstanceNormalization" in {node.op_type for node in graph.graph.node}
     assert b"site-packages" not in graph.SerializeToString()
+
+
+def test_instance_norm_stays_exact_over_a_paper_size_volume(tmp_path):
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.Conv3d(1, 16, 3, padding=1), nn.InstanceNorm3d(16, eps=1e-6)).eval()
+    batch = sample_batch(PAPER.metaad.input, Tracer.FDG)[:1]
+    write_onnx(network, GATE, batch.shape[2:], tmp_path / GATE.file)
+    expected = network.double()(torch.tensor(batch).double()).detach()
+    actual = CpuNetwork(tmp_path / GATE.file)(batch)
+    np.testing.assert_allclose(actual, expected, atol=1e-3, rtol=2e-4)
 
 
 class ExportsWrongly(nn.Module):

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +12,29 @@ from parkpet.imaging.volume import Floats
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
 import openvino
+from openvino import opset13 as ops
 
 # Without the hint, a CPU that has BF16 silently computes in it.
 _SETTINGS = {"INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
+_LARGEST_NORM_VOXELS = 20_000
+
+
+def _mean(features: Any, row_length: int) -> Any:
+    no_padding = [0, 0, 0]
+    rows = ops.avg_pool(features, [1, 1, 1], no_padding, no_padding, [1, 1, row_length], True)
+    return ops.reduce_mean(rows, [2, 3, 4], keep_dims=True)
+
+
+def _average_norms_by_row(model: Any) -> None:
+    """OpenVINO's instance norm keeps one FP32 sum, which drifts by 0.5% over a 2 mm brain."""
+    for norm in [node for node in model.get_ordered_ops() if node.get_type_name() == "MVN"]:
+        _, _, *sizes = norm.get_output_shape(0)
+        if np.prod(sizes) > _LARGEST_NORM_VOXELS:
+            features = norm.input_value(0)
+            centred = ops.subtract(features, _mean(features, sizes[-1]))
+            variance = _mean(ops.multiply(centred, centred), sizes[-1])
+            spread = ops.sqrt(ops.add(variance, np.float32(norm.get_attributes()["eps"])))
+            norm.output(0).replace(ops.divide(centred, spread).output(0))
 
 
 class CpuNetwork:
@@ -25,6 +46,7 @@ class CpuNetwork:
         shape = model.input().get_partial_shape()
         shape[0] = batch_size
         model.reshape(shape)
+        _average_norms_by_row(model)
         self._request = core.compile_model(model, "CPU", _SETTINGS).create_infer_request()
         self._batch_size = batch_size
 
