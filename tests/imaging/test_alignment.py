@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -6,7 +8,8 @@ from scipy.spatial.transform import Rotation
 
 from parkpet.imaging.alignment import align
 from parkpet.imaging.anatomy import GRID, anatomy
-from parkpet.imaging.inputs import brain_mask, prepare
+from parkpet.imaging.inputs import brain_mask, prepare, prepare_each
+from parkpet.imaging.nifti_writer import to_nifti
 from parkpet.imaging.regions import Region
 from parkpet.imaging.smoothing import smooth
 from parkpet.imaging.tracer import Tracer
@@ -89,6 +92,28 @@ def test_only_the_missing_smoothing_is_added():
     sharp = scans.subject(fwhm_mm=4.0).scan()
     first, second = (prepare(align(s, Tracer.FDG), SPEC).data for s in (sharp, smooth(sharp, 7.0)))
     assert np.abs(first - second)[brain_mask(SPEC)].mean() < 0.012
+
+
+@pytest.mark.parametrize("fwhm_mm", [4.0, 9.5])
+def test_models_prepared_together_get_what_each_gets_alone(fwhm_mm):
+    aligned = align(scans.subject(fwhm_mm=fwhm_mm).scan(), Tracer.FDG)
+    shifted = SPEC.model_copy(update={"origin_mm": (-76, -110, -70)})
+    specs = [FAST.classifiers.input, SPEC, shifted, PAPER.metaad.input]
+    for spec, together in zip(specs, prepare_each(aligned, specs), strict=True):
+        np.testing.assert_array_equal(together.data, prepare(aligned, spec).data)
+
+
+def test_slow_libraries_load_only_when_needed():
+    script = """
+import sys
+from parkpet.imaging import alignment, decoding, inputs, nifti_writer, tracer
+assert "nibabel" not in sys.modules and "scipy" not in sys.modules
+alignment.align(decoding.decode(sys.stdin.buffer.read()).volume, tracer.Tracer.FDG)
+assert not {"scipy.linalg", "scipy.ndimage", "scipy.spatial"} & set(sys.modules)
+"""
+    subprocess.run(
+        [sys.executable, "-c", script], input=to_nifti(scans.subject().scan()), check=True
+    )
 
 
 def test_what_is_out_of_view_is_neither_low_nor_scored():

@@ -8,8 +8,8 @@ from scipy.spatial.transform import Rotation
 
 from parkpet.imaging.field_of_view import binned, canonical, without_padding
 from parkpet.imaging.nifti_writer import to_nifti
-from parkpet.imaging.smoothing import smooth
-from parkpet.imaging.volume import Volume, scaling, transform
+from parkpet.imaging.smoothing import block_means, smooth
+from parkpet.imaging.volume import Volume, rotation, scaling, transform
 
 SLOPE = np.array([0.3, -0.7, 1.1])
 
@@ -47,6 +47,17 @@ def test_a_written_volume_opens_in_nibabel_as_it_was(tmp_path_factory, volume):
     image = nib.load(path)
     np.testing.assert_array_equal(image.get_fdata(), volume.data)
     np.testing.assert_allclose(image.affine, volume.affine, atol=1e-4)
+
+
+def test_a_rotation_matches_scipy():
+    expected = Rotation.from_euler("xyz", (20, -35, 110), degrees=True).as_matrix()
+    np.testing.assert_allclose(rotation((20, -35, 110))[:3, :3], expected, atol=1e-12)
+
+
+def test_boxes_start_at_the_first_voxel_of_a_flipped_view():
+    data = np.random.default_rng(0).random((11, 7, 9), np.float32).T[::-1, ::-1]
+    expected = data[:8, :6, :9].reshape(2, 4, 3, 2, 3, 3).mean(axis=(1, 3, 5))
+    np.testing.assert_allclose(block_means(data, (4, 2, 3)), expected, rtol=1e-6)
 
 
 def test_smoothing_matches_scipy_away_from_the_border():

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-import nibabel as nib
 import numpy as np
 from numpy.typing import NDArray
 
@@ -38,6 +37,9 @@ class Anatomy:
 
 
 def _load(name: str) -> Floats:
+    # Loaded here, so that a client of a remote server need not wait for it.
+    import nibabel as nib
+
     image = nib.Nifti1Image.from_filename(DATA / f"{name}.nii.gz")
     return np.ascontiguousarray(image.get_fdata(dtype=np.float32))
 

@@ -1,10 +1,11 @@
-"""Telling what the scanner measured from padding, and padding from lost data."""
+"""Telling what the scanner measured from padding, and padding from lost data.
+
+SciPy and nibabel take longer to import than a scan takes to read, so they load when needed.
+"""
 
 from functools import cache
 
 import numpy as np
-from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
-from scipy import ndimage
 
 from parkpet.imaging.anatomy import anatomy
 from parkpet.imaging.refusal import Reason, Refusal
@@ -21,6 +22,8 @@ _FADE_MM = 13.0
 
 def canonical(volume: Volume) -> Volume:
     """A view with the axes closest to RAS, so that the storage order cannot change a reading."""
+    from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
+
     order = io_orientation(volume.affine)
     affine = volume.affine @ inv_ornt_aff(order, volume.data.shape)
     return Volume(apply_orientation(volume.data, order), affine)
@@ -36,7 +39,7 @@ def binned(volume: Volume, spacing_mm: float) -> Volume:
 
 
 def _on_border(labels: np.ndarray) -> np.ndarray:
-    return np.unique(np.concatenate([labels.take([0, -1], axis).ravel() for axis in range(3)]))
+    return np.concatenate([labels.take([0, -1], axis).ravel() for axis in range(3)])
 
 
 def _grown(mask: Mask) -> Mask:
@@ -54,18 +57,23 @@ def without_padding(head: Volume) -> tuple[Volume, Floats]:
     blank = lost | (head.data == 0)
     if not blank.any():
         return head, np.zeros((3, 0))
+    from scipy import ndimage
+
     labels, count = ndimage.label(blank)
     is_padding = np.zeros(count + 1, bool)
     is_padding[_on_border(labels)] = True
-    is_padding[0] = False
-    padding = is_padding[labels]
+    voxels = np.flatnonzero(blank)
+    enclosed = voxels[~is_padding.take(labels.take(voxels))]
+    padding = blank.copy()
+    padding.put(enclosed, False)
     # Clipped noise leaves scattered zeros. A solid lump of them was NaN before some export.
-    is_lump = np.bincount(labels[blank]) * head.grid.spacing_mm.prod() > _LEAST_LUMP_MM3
-    enclosed = np.flatnonzero(blank & ~padding)
-    enclosed = enclosed[lost.take(enclosed) | is_lump[labels.take(enclosed)]]
-    holes = np.array(np.unravel_index(enclosed, lost.shape), float)
+    lumps = labels.take(enclosed)
+    is_lump = np.bincount(lumps) * head.grid.spacing_mm.prod() > _LEAST_LUMP_MM3
+    holes = np.unravel_index(enclosed[lost.take(enclosed) | is_lump[lumps]], lost.shape)
     # Resampling mixes the padding into the voxels next to it.
-    return Volume(np.where(_grown(padding), np.float32(np.nan), head.data), head.affine), holes
+    data = head.data.copy()
+    data[_grown(padding)] = np.nan
+    return Volume(data, head.affine), np.array(holes, float)
 
 
 @cache
@@ -89,6 +97,8 @@ def without_faded_padding(head: Volume, smoothed: Volume, affine: Floats) -> Vol
     least_ml = _LEAST_DARK_ML / (6 if np.isnan(values).any() else 1)
     if dark.sum() * BOX.spacing_mm.prod() / 1000 < least_ml:
         return None
+    from scipy import ndimage
+
     distance_mm = ndimage.distance_transform_edt(~dark, sampling=BOX.spacing_mm)
     in_scan = Volume(distance_mm, affine @ BOX.affine).resampled(head.grid, outside=_FADE_MM)
     return Volume(np.where(in_scan.data < _FADE_MM, np.float32(np.nan), head.data), head.affine)
@@ -97,8 +107,8 @@ def without_faded_padding(head: Volume, smoothed: Volume, affine: Floats) -> Vol
 def require_every_slice(head: Volume) -> None:
     """Refuse a head with a blank slice through it."""
     measured = np.isfinite(head.data) & (head.data != 0)
-    for others in ((1, 2), (0, 2), (0, 1)):
-        counts = measured.sum(axis=others, dtype=np.int32)
+    by_column = measured.sum(axis=2, dtype=np.int32)
+    for counts in (by_column.sum(axis=1), by_column.sum(axis=0), measured.sum((0, 1), np.int32)):
         solid = np.flatnonzero(counts > 0.2 * counts.max())
         if len(solid) and (blank := np.sum(counts[solid[0] : solid[-1]] == 0)):
             raise Refusal(

@@ -82,7 +82,13 @@ def _filled(data: Floats, spec: InputSpec, tracer: Tracer) -> Floats:
 
 
 def prepare(aligned: Aligned, spec: InputSpec) -> Prepared:
-    return prepare_alike([aligned], spec)[0]
+    return prepare_each(aligned, [spec])[0]
+
+
+def prepare_each(aligned: Aligned, specs: Sequence[InputSpec]) -> list[Prepared]:
+    """`prepare` for several models. Those that agree on the grid often share most of the work."""
+    sampler = _Sampler(aligned)
+    return [_prepared([sampler], spec)[0] for spec in specs]
 
 
 def common_fwhm_mm(scans: Sequence[Aligned], spec: InputSpec) -> float:
@@ -91,22 +97,39 @@ def common_fwhm_mm(scans: Sequence[Aligned], spec: InputSpec) -> float:
 
 def prepare_alike(scans: Sequence[Aligned], spec: InputSpec) -> list[Prepared]:
     """Prepare scans at the resolution of the smoothest, from what is in view in all of them."""
-    samples = [_sampled(scan, spec, common_fwhm_mm(scans, spec)) for scan in scans]
+    return _prepared([_Sampler(scan) for scan in scans], spec)
+
+
+class _Sampler:
+    """Samples one scan on models' grids, and keeps each result for the next model."""
+
+    def __init__(self, scan: Aligned) -> None:
+        self.scan = scan
+        self._samples: dict[tuple[object, ...], Floats] = {}
+
+    def sample(self, spec: InputSpec, fwhm_mm: float) -> tuple[Floats, float]:
+        """The scan on the model's grid, and the smoothing that it still lacks."""
+        head, to_scan = self.scan.head, self.scan.transform
+        missing_mm = missing_fwhm(fwhm_mm, self.scan.quality.mni_fwhm_mm)
+        # Smooth just enough in the scan's space to prevent aliasing, the rest on the small grid.
+        before_mm = min(missing_mm, 1.25 * max(spec.spacing_mm))
+        key = (spec.shape, spec.spacing_mm, spec.origin_mm, before_mm)
+        if key not in self._samples:
+            smoothed = smooth(head, before_mm * to_scan.scale) if before_mm else head
+            self._samples[key] = to_scan.sample(smoothed, spec.grid)
+        return self._samples[key], missing_fwhm(missing_mm, before_mm)
+
+
+def _prepared(samplers: Sequence[_Sampler], spec: InputSpec) -> list[Prepared]:
+    scans = [sampler.scan for sampler in samplers]
+    samples = [sampler.sample(spec, common_fwhm_mm(scans, spec)) for sampler in samplers]
     unknown = np.any([np.isnan(sampled) for sampled, _ in samples], axis=0)
     prepared = []
     for scan, (sampled, after_mm) in zip(scans, samples, strict=True):
-        filled = _filled(np.where(unknown, np.float32(np.nan), sampled), spec, scan.tracer)
-        prepared.append(_scaled(blur(filled, after_mm / spec.grid.spacing_mm), unknown, spec))
+        data = _filled(np.where(unknown, np.float32(np.nan), sampled), spec, scan.tracer)
+        data = blur(data, after_mm / spec.grid.spacing_mm) if after_mm else data
+        prepared.append(_scaled(data, unknown, spec))
     return prepared
-
-
-def _sampled(aligned: Aligned, spec: InputSpec, fwhm_mm: float) -> tuple[Floats, float]:
-    """The scan on the model's grid, and the smoothing that it still lacks."""
-    missing_mm = missing_fwhm(fwhm_mm, aligned.quality.mni_fwhm_mm)
-    # Smooth just enough in the scan's space to prevent aliasing, and the rest on the small grid.
-    before_mm = min(missing_mm, 1.25 * max(spec.spacing_mm))
-    head = smooth(aligned.head, before_mm * aligned.transform.scale) if before_mm else aligned.head
-    return head.sample(aligned.transform.on(spec.grid)), missing_fwhm(missing_mm, before_mm)
 
 
 def _scaled(data: Floats, unknown: Mask, spec: InputSpec) -> Prepared:

@@ -2,7 +2,6 @@
 
 import io
 
-import nibabel as nib
 import numpy as np
 from isal import igzip
 from numpy.typing import DTypeLike
@@ -17,6 +16,9 @@ def to_nifti(
     volume: Volume, description: str = "", *, space: str = "scanner", dtype: DTypeLike = np.float32
 ) -> bytes:
     """Encode a volume. `space` is a NIfTI transform code; an integer `dtype` is stored scaled."""
+    # Loaded here, so that a client of a remote server need not wait for it.
+    import nibabel as nib
+
     image = nib.Nifti1Image(volume.data, volume.affine)
     image.set_data_dtype(np.dtype(dtype))
     image.set_sform(volume.affine, code=space)

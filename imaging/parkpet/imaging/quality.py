@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from parkpet.imaging.anatomy import anatomy
 from parkpet.imaging.regions import CORTEX, STRIATUM, Region
-from parkpet.imaging.registration.affine import correlation, regress
+from parkpet.imaging.registration.affine import correlation
 from parkpet.imaging.registration.appearance import (
     BOX,
     appearance,
@@ -15,6 +16,7 @@ from parkpet.imaging.registration.appearance import (
     grey_by_region,
     on_box,
 )
+from parkpet.imaging.registration.regression import Regressors
 from parkpet.imaging.registration.warp import Transform
 from parkpet.imaging.resolution import estimate_fwhm
 from parkpet.imaging.smoothing import missing_fwhm, smooth
@@ -108,15 +110,23 @@ def _contrast(image: Floats, healthy: Floats) -> Contrast:
     )
 
 
+@cache
+def _match_sample(tracer: Tracer) -> tuple[NDArray[np.intp], Regressors]:
+    """Every second voxel of BOX in the brain, and the basis there."""
+    looks = appearance(tracer)
+    chosen = 2 * np.flatnonzero(looks.brain[::2])
+    return np.flatnonzero(looks.near_brain)[chosen], Regressors.of(looks.basis.rows[:, chosen])
+
+
 def _match(image: Floats, fwhm_mm: float, tracer: Tracer) -> float:
     """Compared at a low resolution, where one person's gyri look like another's."""
-    looks = appearance(tracer)
-    values = smooth(Volume(image, BOX.affine), missing_fwhm(_MATCH_FWHM_MM, fwhm_mm)).data
-    values, basis = values[looks.near_brain][::2], np.ascontiguousarray(looks.basis[:, ::2])
-    kept = known = looks.brain[::2] & ~np.isnan(values)
+    voxels, basis = _match_sample(tracer)
+    smoothed = smooth(Volume(image, BOX.affine), missing_fwhm(_MATCH_FWHM_MM, fwhm_mm))
+    values = smoothed.data.take(voxels)
+    kept = known = ~np.isnan(values)
     # Refitting without the worst voxels keeps an infarct from spoiling the gains around it.
     for _ in range(3):
-        fitted = regress(basis, np.nan_to_num(values), kept) @ basis
+        fitted = basis.fit(values, kept) @ basis.rows
         error = np.abs(values - fitted)
         kept = known & (error <= _level(error[known], 0.8))
     return correlation(values[kept], fitted[kept])
@@ -125,12 +135,12 @@ def _match(image: Floats, fwhm_mm: float, tracer: Tracer) -> float:
 def assess(scan: Volume, added_fwhm_mm: float, to_scan: Transform, tracer: Tracer) -> Quality:
     """Measure a scan that has been smoothed by `added_fwhm_mm`."""
     looks = appearance(tracer)
-    image = scan.sample(to_scan.on(BOX))
+    image = to_scan.sample(scan, BOX)
     added_fwhm_mm /= to_scan.scale
     fwhm_mm = estimate_fwhm(image[looks.near_brain], added_fwhm_mm, tracer)
     total_mm = float(np.hypot(fwhm_mm, added_fwhm_mm))
     coverage = (_probes().cores @ np.isfinite(image).ravel().astype(np.float32)).min(axis=1)
-    displacement = to_scan.displacement(BOX)[:, looks.near_brain][:, looks.brain]
+    displacement = to_scan.displacement(BOX).reshape(3, -1).compress(_probes().brain.ravel(), 1)
     return Quality(
         match=_match(image, total_mm, tracer),
         coverage=dict(zip(Region, np.minimum(coverage, 1).tolist(), strict=True)),

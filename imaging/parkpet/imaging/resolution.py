@@ -4,7 +4,6 @@ from functools import cache
 
 import numpy as np
 
-from parkpet.imaging.registration.affine import regress
 from parkpet.imaging.registration.appearance import appearance, at_resolution
 from parkpet.imaging.smoothing import missing_fwhm
 from parkpet.imaging.tracer import Tracer
@@ -26,10 +25,10 @@ def estimate_fwhm(values: Floats, added_fwhm_mm: float, tracer: Tracer) -> float
     `values` are the voxels near the brain. The scan and the template at a ladder of resolutions go
     through the same regression, so that what is out of view does not bias the result.
     """
-    basis = appearance(tracer).basis[:-1]
+    basis = appearance(tracer).basis.first(-1)
     known = ~np.isnan(values)
-    gains = regress(basis, np.vstack([np.nan_to_num(values), _ladder(tracer)]), known)
-    contrast = (gains[:-1].T @ basis[:-1, ::4])[:, known[::4]].std(axis=1)
+    gains = basis.fit(np.vstack([values, _ladder(tracer)]), known)
+    contrast = (gains[:-1].T @ basis.rows[:-1, ::4]).compress(known[::4], axis=1).std(axis=1)
     scan, *ladder = gains[-1] / (contrast + 1e-9)
     total_mm = float(np.interp(scan, np.maximum.accumulate(ladder), _LADDER_MM))
     return max(missing_fwhm(total_mm, added_fwhm_mm), _SHARPEST_MM)

@@ -1,11 +1,13 @@
 """Voxels and the geometry that places them, in RAS millimetres."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import ndimage
+
+from parkpet.imaging.interpolation import CHUNK_POINTS, interpolate
 
 Floats = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
@@ -13,7 +15,8 @@ Mask = NDArray[np.bool_]
 
 def transform(affine: Floats, points: Floats) -> Floats:
     """Apply a 4×4 affine to points whose first axis holds the three coordinates."""
-    moved = affine[:3, :3] @ points.reshape(3, -1) + affine[:3, 3:]
+    moved = affine[:3, :3] @ points.reshape(3, -1)
+    moved += affine[:3, 3:]
     return moved.reshape(points.shape)
 
 
@@ -22,6 +25,15 @@ def scaling(scale: ArrayLike = 1.0, shift: ArrayLike = 0.0) -> Floats:
     affine = np.eye(4)
     affine[range(3), range(3)] = scale
     affine[:3, 3] = shift
+    return affine
+
+
+def rotation(degrees: ArrayLike) -> Floats:
+    """The 4×4 affine that turns about the fixed x, y and z axes, in that order."""
+    affine = np.eye(4)
+    for (i, j), angle in zip([(1, 2), (2, 0), (0, 1)], np.radians(degrees), strict=True):
+        cos, sin = np.cos(angle), np.sin(angle)
+        affine[[i, j]] = np.array([[cos, -sin], [sin, cos]]) @ affine[[i, j]]
     return affine
 
 
@@ -55,16 +67,19 @@ class Volume:
 
     def sample(self, points: Floats, outside: float = np.nan) -> Floats:
         """Interpolate linearly at points in millimetres."""
-        indices = transform(np.linalg.inv(self.affine), points)
-        values: Floats = ndimage.map_coordinates(self.data, indices, order=1, cval=outside)
-        return values
+        return interpolate(self.data, transform(np.linalg.inv(self.affine), points), outside)
 
     def resampled(self, grid: Grid, outside: float = np.nan) -> Self:
         """Interpolate linearly onto another grid in the same space."""
-        to_index = (np.linalg.inv(self.affine) @ grid.affine)[:3]
-        data = ndimage.affine_transform(
-            self.data, to_index, output_shape=grid.shape, order=1, cval=outside
-        )
+        to_index = np.linalg.inv(self.affine) @ grid.affine
+        source = self.data if self.data.flags.forc else self.data.copy()
+        data = np.empty(grid.shape, source.dtype)
+        depth = math.ceil(CHUNK_POINTS / data[0].size)
+        first_slab = Grid((depth, *grid.shape[1:]), to_index).points()
+        for start in range(0, len(data), depth):
+            slab = data[start : start + depth]
+            indices = first_slab[:, : len(slab)] + start * to_index[:3, 0].reshape(3, 1, 1, 1)
+            slab[:] = interpolate(source, indices, outside)
         return type(self)(data, grid.affine)
 
     def moved(self, motion: Floats) -> Self:

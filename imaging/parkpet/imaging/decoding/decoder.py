@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from parkpet.imaging.decoding import nifti
 from parkpet.imaging.decoding.choices import Choices
 from parkpet.imaging.decoding.files import cut_short, is_dicom, unpack
 from parkpet.imaging.decoding.limits import Limits, NoRoom
@@ -37,6 +36,9 @@ def decode(payload: bytes, choices: Choices = Choices(), limits: Limits = Limits
 
 
 def _decode(payload: bytes, choices: Choices, limits: Limits) -> Scan:
+    # Loaded here, so that a client of a remote server need not wait for nibabel.
+    from parkpet.imaging.decoding import nifti
+
     files = unpack(payload, limits)
     headers = [file for file in files if not is_dicom(file) and nifti.is_header(file)]
     if dicom_files := [file for file in files if is_dicom(file)]:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 import numpy as np
-from scipy.linalg import expm
 
+from parkpet.imaging.registration.regression import regress
 from parkpet.imaging.volume import Floats, Grid, Mask, Volume, scaling, transform
 
 Freedom = Literal[6, 7, 12]
@@ -13,6 +13,7 @@ Freedom = Literal[6, 7, 12]
 
 _RADIUS_MM = 70.0
 _LEAST_POINTS = 100
+_LONGEST_STEP_MM = 15.0
 
 
 def _generators() -> Floats:
@@ -28,6 +29,14 @@ def _generators() -> Floats:
 
 
 _GENERATORS = _generators()
+
+
+def _exponential(generator: Floats) -> Floats:
+    """Taylor's series, which is exact to rounding for a step of up to `_LONGEST_STEP_MM`."""
+    motion = identity = np.eye(4)
+    for order in range(12, 0, -1):
+        motion = identity + generator @ motion / order
+    return motion
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,15 +74,6 @@ class Target:
         )
 
 
-def regress(rows: Floats, values: Floats, weights: Floats | Mask) -> Floats:
-    """Weighted least squares. A slight ridge zeroes the rows that the weights leave unseen."""
-    weighted = rows * weights.astype(np.float32)
-    gram = (weighted @ rows.T).astype(np.float64)
-    gram[np.diag_indices_from(gram)] += 1e-5 * np.einsum("kn,kn->k", rows, rows) + 1e-12
-    solution: Floats = np.linalg.solve(gram, weighted @ values.T).astype(np.float32)
-    return solution
-
-
 def correlation(first: Floats, second: Floats) -> float:
     """Pearson's r, or 0 if it has no meaning."""
     if len(first) < _LEAST_POINTS:
@@ -105,7 +105,8 @@ def fit(
         solution = regress(np.vstack([jacobian, target.basis]), values, weights)
         step, coefficients = solution[:freedom], solution[freedom:]
         size_mm = float(np.linalg.norm(step))
-        motion = expm(-np.tensordot(step / max(size_mm / 15, 1), _GENERATORS[:freedom], 1))
+        step = step / max(size_mm / _LONGEST_STEP_MM, 1)
+        motion = _exponential(-np.tensordot(step, _GENERATORS[:freedom], 1))
         affine = affine @ scaling(shift=target.centre) @ motion @ scaling(shift=-target.centre)
         if size_mm < tolerance_mm:
             break

@@ -12,6 +12,7 @@ import numpy as np
 from parkpet.imaging.anatomy import GRID, anatomy, template
 from parkpet.imaging.regions import GREY_UPTAKE, SCALP_UPTAKE, STRIATUM, WHITE_UPTAKE, Region
 from parkpet.imaging.registration.affine import Target
+from parkpet.imaging.registration.regression import Regressors
 from parkpet.imaging.smoothing import block_means, blur, missing_fwhm
 from parkpet.imaging.tracer import Tracer
 from parkpet.imaging.volume import Floats, Grid, Mask, scaling
@@ -33,7 +34,7 @@ class Appearance:
     """Every image at the nominal resolution, at a sample of the voxels."""
     near_brain: Mask
     """The voxels of BOX that `basis` and `brain` hold."""
-    basis: Floats
+    basis: Regressors
     """Left and right of each region, white matter, fluid, scalp, a constant, two blurs."""
     brain: Mask
     healthy: Floats
@@ -94,7 +95,7 @@ def appearance(tracer: Tracer) -> Appearance:
         outline=Target.of(outline, BOX, around_brain & thinned),
         detail=Target.of(basis, BOX, near_brain & every_second),
         near_brain=near_brain,
-        basis=np.ascontiguousarray(basis[:, near_brain]),
+        basis=Regressors.of(basis.reshape(len(basis), -1).compress(near_brain.ravel(), axis=1)),
         brain=brain[near_brain] > 0.5,
         healthy=healthy,
     )

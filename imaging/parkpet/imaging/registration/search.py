@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
-from scipy import ndimage
-from scipy.spatial.transform import Rotation
 
-from parkpet.imaging.registration.affine import Target, correlation, fit, regress
+from parkpet.imaging.registration.affine import Target, correlation, fit
+from parkpet.imaging.registration.regression import regress
 from parkpet.imaging.smoothing import blur
-from parkpet.imaging.volume import Floats, Volume, scaling, transform
+from parkpet.imaging.volume import Floats, Volume, rotation, scaling, transform
 
 _GOOD_MATCH = 0.93
 _PLACES = 3
@@ -22,13 +21,18 @@ def _poses() -> Floats:
     turns = [(pitch, 0, 0) for pitch in (-35, -18, 0, 18, 35)]
     turns += [(pitch, 0, yaw) for pitch, yaw in product((-20, 20), (-25, 25))]
     turns += [(pitch, roll, 0) for pitch, roll in product((-20, 20), (-25, 25))]
-    rotations = Rotation.from_euler("xyz", turns, degrees=True).as_matrix()
-    poses = np.tile(np.eye(4), (2 * len(turns), 1, 1))
-    poses[:, :3, :3] = np.concatenate([0.78 * rotations, 0.95 * rotations])
-    return poses
+    return np.array([scaling(size) @ rotation(turn) for size in (0.78, 0.95) for turn in turns])
 
 
 _POSES = _poses()
+
+
+def _highest_around(data: Floats) -> Floats:
+    """The maximum of each voxel and its 26 neighbours."""
+    data = np.pad(data, 1, mode="edge")
+    for _ in range(3):
+        data = np.moveaxis(np.maximum(np.maximum(data[:-2], data[1:-1]), data[2:]), 0, -1)
+    return data
 
 
 def _places(scan: Volume) -> Floats:
@@ -38,7 +42,7 @@ def _places(scan: Volume) -> Floats:
     data = np.pad(np.sqrt(np.maximum(scan.data, 0)), margin)
     spacing = scan.grid.spacing_mm
     blobs = blur(data, 80 / spacing) - blur(data, 160 / spacing)
-    peaks = np.argwhere((blobs == ndimage.maximum_filter(blobs, 3)) & (blobs > 0))
+    peaks = np.argwhere((blobs == _highest_around(blobs)) & (blobs > 0))
     best = peaks[np.argsort(-blobs[*peaks.T])[:_PLACES]]
     return transform(scan.affine, best.T - float(margin)).T
 

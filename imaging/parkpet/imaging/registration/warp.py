@@ -5,17 +5,18 @@ from functools import cache, lru_cache
 from itertools import combinations_with_replacement
 
 import numpy as np
+from numpy.typing import NDArray
 
-from parkpet.imaging.registration.affine import regress
+from parkpet.imaging.interpolation import interpolate
 from parkpet.imaging.registration.appearance import (
     BOX,
     NOMINAL_FWHM_MM,
     appearance,
     at_resolution,
 )
-from parkpet.imaging.smoothing import blur, per_axis
+from parkpet.imaging.smoothing import SIGMA_PER_FWHM, kernel, per_axis
 from parkpet.imaging.tracer import Tracer
-from parkpet.imaging.volume import Floats, Grid, Volume, transform
+from parkpet.imaging.volume import Floats, Grid, Volume, scaling
 
 # Half a period of the fastest cosine is about 28 mm.
 ORDERS = (7, 8, 7)
@@ -28,15 +29,27 @@ _LESION_GAIN = 0.065
 _LESION_FWHM_MM = 14.0
 
 
+def _axes_mm(grid: Grid) -> list[Floats]:
+    """The voxels' places along each axis of a grid that is aligned with MNI's."""
+    steps, origin = grid.affine.diagonal(), grid.affine[:, 3]
+    return [origin[axis] + steps[axis] * np.arange(size) for axis, size in enumerate(grid.shape)]
+
+
 @lru_cache(maxsize=8)
 def _cosines(grid: Grid) -> list[Floats]:
-    """For each axis of a grid that is aligned with MNI's, a matrix of voxels by orders."""
+    """For each axis, a matrix of voxels by orders."""
     matrices = []
-    for axis, size in enumerate(grid.shape):
-        mm = grid.affine[axis, 3] + grid.affine[axis, axis] * np.arange(size)
+    for axis, mm in enumerate(_axes_mm(grid)):
         phase = np.pi * (mm - _START_MM[axis]) / _LENGTH_MM[axis]
         matrices.append(np.cos(np.outer(phase, np.arange(ORDERS[axis]))).astype(np.float32))
     return matrices
+
+
+@lru_cache(maxsize=8)
+def _cosines_and_ramps(grid: Grid) -> list[Floats]:
+    """With a last column of millimetres, so that an affine is one more term of the warp's sum."""
+    pairs = zip(_cosines(grid), _axes_mm(grid), strict=True)
+    return [np.column_stack(pair).astype(np.float32) for pair in pairs]
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,25 +70,43 @@ class Transform:
 
     def on(self, grid: Grid) -> Floats:
         """Where each voxel of a grid aligned with MNI's axes lies in the scan."""
-        return transform(self.affine, grid.points() + self.displacement(grid))
+        terms = np.zeros((3, *np.add(ORDERS, 1)))
+        terms[:, :-1, :-1, :-1] = self.warp
+        terms[0, -1, 0, 0] = terms[1, 0, -1, 0] = terms[2, 0, 0, -1] = 1
+        terms = (self.affine[:3, :3] @ terms.reshape(3, -1)).reshape(terms.shape)
+        terms[:, 0, 0, 0] += self.affine[:3, 3]
+        return per_axis(terms.astype(np.float32), _cosines_and_ramps(grid))
+
+    def sample(self, scan: Volume, grid: Grid) -> Floats:
+        """A scan's values on such a grid."""
+        to_index = Transform(np.linalg.inv(scan.affine) @ self.affine, self.warp)
+        return interpolate(scan.data, to_index.on(grid))
 
 
 @dataclass(frozen=True, eq=False)
 class _Solver:
     """The part of a Gauss-Newton step that depends on the template alone."""
 
-    points: Floats
+    grid: Grid
+    """The smallest part of BOX that holds the voxels near the brain."""
+    voxels: NDArray[np.intp]
+    neighbourhood: list[Floats]
+    """For each axis, the blur over which an error counts as a lesion."""
     gradient: Floats
     penalty: Floats
     inverse_hessian: Floats
 
 
-def _project(field: Floats, tracer: Tracer) -> Floats:
-    """The cosine sums of a vector field given at the voxels near the brain."""
-    dense = np.zeros((3, *BOX.shape), np.float32)
-    for into, component in zip(dense, field, strict=True):
-        into[appearance(tracer).near_brain] = component
-    return per_axis(dense, [matrix.T for matrix in _cosines(BOX)]).ravel()
+def _project(field: Floats, grid: Grid) -> Floats:
+    """The cosine sums of a vector field."""
+    return per_axis(field, [matrix.T for matrix in _cosines(grid)]).ravel()
+
+
+def _spread(values: Floats, voxels: NDArray[np.intp], grid: Grid) -> Floats:
+    """With 0 in the other voxels."""
+    dense = np.zeros(grid.shape, np.float32)
+    dense.ravel()[voxels] = values
+    return dense
 
 
 @cache
@@ -84,10 +115,13 @@ def _solver(tracer: Tracer) -> _Solver:
     nominal = at_resolution(looks.healthy, NOMINAL_FWHM_MM)
     level = float(nominal[looks.near_brain].mean())
     gradient = np.stack(np.gradient(nominal / level, *BOX.spacing_mm)).astype(np.float32)
-    gradient *= looks.near_brain
+    box = tuple(slice(index.min(), index.max() + 1) for index in np.nonzero(looks.near_brain))
+    near_brain = looks.near_brain[box]
+    grid = Grid(near_brain.shape, BOX.affine @ scaling(shift=[part.start for part in box]))
+    voxels, gradient = np.flatnonzero(near_brain), gradient[:, *box] * near_brain
 
     size = int(np.prod(ORDERS))
-    pairs = [np.einsum("ni,nj->ijn", m, m).reshape(-1, len(m)) for m in _cosines(BOX)]
+    pairs = [np.einsum("ni,nj->ijn", m, m).reshape(-1, len(m)) for m in _cosines(grid)]
     blocks = np.zeros((3, size, 3, size))
     for a, b in combinations_with_replacement(range(3), 2):
         sums = per_axis(gradient[a] * gradient[b], pairs).reshape(np.repeat(ORDERS, 2))
@@ -95,51 +129,58 @@ def _solver(tracer: Tracer) -> _Solver:
     hessian = blocks.reshape(3 * size, 3 * size)
 
     # The gains are fitted with the warp: what they can explain is no evidence of a displacement.
-    gradient = gradient[:, looks.near_brain]
-    cross = np.stack([_project(gradient * image, tracer) for image in looks.basis])
-    basis = looks.basis.astype(np.float64)
-    hessian = np.block([[hessian, cross.T], [cross, basis @ basis.T]])
+    images = (_spread(row, voxels, grid) for row in looks.basis.rows)
+    cross = np.stack([_project(gradient * image, grid) for image in images])
+    hessian = np.block([[hessian, cross.T], [cross, looks.basis.gram]])
 
     waves = np.pi * np.indices(ORDERS) / np.reshape(_LENGTH_MM, (3, 1, 1, 1))
     penalty = np.tile(_STIFFNESS * (waves**2).sum(axis=0).ravel() ** 2, 3) + 0.01
-    inverse = np.linalg.inv(hessian + np.diag(np.pad(penalty, (0, len(basis)))))
-    points = BOX.points()[:, looks.near_brain]
-    return _Solver(points, gradient, penalty.astype(np.float32), inverse.astype(np.float32))
+    inverse = np.linalg.inv(hessian + np.diag(np.pad(penalty, (0, len(cross)))))
+    kernels = map(kernel, BOX.shape, _LESION_FWHM_MM * SIGMA_PER_FWHM / BOX.spacing_mm)
+    neighbourhood = [matrix[part, part] for matrix, part in zip(kernels, box, strict=True)]
+    return _Solver(
+        grid,
+        voxels,
+        neighbourhood,
+        gradient,
+        penalty.astype(np.float32),
+        inverse.astype(np.float32),
+    )
 
 
 def fit_warp(scan: Volume, affine: Floats, tracer: Tracer) -> Transform:
     """Add a warp to an affine that already fits."""
     looks, solver = appearance(tracer), _solver(tracer)
-    voxels = np.flatnonzero(looks.near_brain)
-    cosines = _cosines(BOX)
+    grid, voxels = solver.grid, solver.voxels
+    basis, to_index = looks.basis.rows, np.linalg.inv(scan.affine) @ affine
     warp = np.zeros((3, *ORDERS), np.float32)
 
     def sample() -> Floats:
-        displacement = per_axis(warp, cosines).reshape(3, -1).take(voxels, axis=1)
-        return scan.sample(transform(affine, solver.points + displacement))
+        indices = Transform(to_index, warp).on(grid)
+        return interpolate(scan.data, indices.reshape(3, -1).take(voxels, axis=1))
 
     def local(values: Floats) -> Floats:
-        dense = np.zeros(BOX.shape, np.float32)
-        dense.ravel()[voxels] = values
-        return blur(dense, _LESION_FWHM_MM / BOX.spacing_mm).take(voxels)
+        return per_axis(_spread(values, voxels, grid), solver.neighbourhood).take(voxels)
 
     values = sample()
     known = ~np.isnan(values)
     level = float(values[known].sum() / max(known.sum(), 1)) or 1.0
-    gains = regress(looks.basis, np.nan_to_num(values / level), known)
+    gains = looks.basis.fit(values / level, known)
     change = np.zeros(len(solver.inverse_hessian), np.float32)
     for step in range(_STEPS):
-        expected = gains @ looks.basis
-        error = np.nan_to_num((sample() if step else values) / level - expected)
+        expected = gains @ basis
+        error = (sample() if step else values) / level - expected
+        error[np.isnan(error)] = 0
         # An error that keeps its sign over a neighbourhood is a lesion, not a misplaced edge. It is
         # taken out as a local gain, and what is left there has less pull.
         gain = local(error * expected) / (local(expected**2 * known) + 0.02)
         # The floor keeps out subnormal numbers, which are slow to multiply.
         weight = np.exp(np.maximum(-0.5 * (gain / _LESION_GAIN) ** 2, -20))
         pull = (error - gain * expected * known) * weight
-        on_warp = _project(solver.gradient * pull, tracer) + solver.penalty * warp.ravel()
+        on_warp = _project(solver.gradient * _spread(pull, voxels, grid), grid)
+        on_warp += solver.penalty * warp.ravel()
         change *= _MOMENTUM
-        change += solver.inverse_hessian @ np.concatenate([on_warp, looks.basis @ pull])
+        change += solver.inverse_hessian @ np.concatenate([on_warp, basis @ pull])
         warp -= change[: warp.size].reshape(warp.shape)
         gains += change[warp.size :]
     return Transform(affine, warp)

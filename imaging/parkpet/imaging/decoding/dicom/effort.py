@@ -41,12 +41,12 @@ class Tape:
         self._kept, self._position = bytearray(), 0
 
     def read(self, size: int) -> bytes:
-        end = self._position + size
-        wanted = max(size, end - len(self._kept))
-        self._effort.spend(1 + wanted // _BYTES_PER_STEP)
-        if end > len(self._kept):
-            self._kept += self._stream.read(end - len(self._kept) + io.DEFAULT_BUFFER_SIZE)
-        data = bytes(self._kept[self._position : end])
+        start, end = self._position, self._position + size
+        lacking = end - len(self._kept)
+        self._effort.spend(1 + (lacking if lacking > size else size) // _BYTES_PER_STEP)
+        if lacking > 0:
+            self._kept += self._stream.read(lacking + io.DEFAULT_BUFFER_SIZE)
+        data = bytes(self._kept[start:end])
         self._position += len(data)
         if data[4:] == b"\0\0\0\0":
             self._effort.spend(_EMPTY_ITEM_STEPS)

@@ -45,13 +45,16 @@ class Tags:
     """One data set. A tag that is absent, empty or malformed reads as empty."""
 
     def __init__(self, dataset: Dataset, effort: Effort) -> None:
-        self._dataset, self._effort = dataset, effort
+        # Plain integers are far quicker to look up than pydicom's tags.
+        self._elements = {int(tag): element for tag, element in dataset.items()}
+        charset = dataset.original_character_set or "iso8859"
+        self._encodings = [charset] if isinstance(charset, str) else charset
+        self._effort = effort
         self._sequences: dict[str, list[Self]] = {}
 
     def text(self, keyword: str) -> str:
-        charset = self._dataset.original_character_set or "iso8859"
-        encodings = [charset] if isinstance(charset, str) else charset
-        return decode_bytes(self._bytes(keyword), encodings, set()).strip("\0 ")
+        value = self._bytes(keyword)
+        return decode_bytes(value, self._encodings, set()).strip("\0 ") if value else ""
 
     def words(self, keyword: str) -> list[str]:
         """The values of a code string."""
@@ -103,7 +106,7 @@ class Tags:
     def _element(self, keyword: str) -> DataElement | RawDataElement | None:
         tag = tag_for_keyword(keyword)
         assert tag is not None
-        return self._dataset.get_item(BaseTag(tag), keep_deferred=True)
+        return self._elements.get(tag)
 
 
 class TagReader:
@@ -114,7 +117,7 @@ class TagReader:
         tape = Tape(file.open(), effort)
         tape.seek(DICOM_PREAMBLE_BYTES if has_dicom_preamble(file) else 0)
         meta = read_dataset(
-            tape.as_file(), False, True, stop_when=lambda tag, *_: tag > _LAST_META_TAG
+            tape.as_file(), False, True, stop_when=lambda tag, *_: int(tag) > _LAST_META_TAG
         )
         self.meta = Tags(meta, effort)
         self.syntax = self.meta.text("TransferSyntaxUID") or uid.ImplicitVRLittleEndian
