@@ -63,8 +63,10 @@ class _Probes:
     shallow: Mask
     deep: Mask
     transmission: Floats
+    inner: Mask
+    """The brain without the rim that skull-stripping takes."""
     cores: Floats
-    """Weights by region and side, without the rim that skull-stripping takes. Each sums to 1."""
+    """Weights over `inner` by region and side. Each sums to 1."""
 
 
 @cache
@@ -73,7 +75,8 @@ def _probes() -> _Probes:
     brain, transmission = on_box(head.brain), on_box(head.transmission)
     fluid = at_resolution(brain - on_box(head.grey + head.white), 6.0)
     inner_grey = (grey.sum(axis=0) > 0.5) & (at_resolution(brain, 8.0) > 0.9)
-    cores = (grey_by_region() * (at_resolution(brain, 14.0) > 0.85)).reshape(len(Region), 2, -1)
+    inner = at_resolution(brain, 14.0) > 0.85
+    cores = grey_by_region().reshape(len(Region), 2, -1).compress(inner.ravel(), axis=2)
     low, high = np.quantile(transmission[inner_grey], [0.3, 0.7])
     return _Probes(
         brain=brain > 0.5,
@@ -84,6 +87,7 @@ def _probes() -> _Probes:
         shallow=inner_grey & (transmission > high),
         deep=inner_grey & (transmission < low),
         transmission=transmission,
+        inner=inner,
         cores=cores / cores.sum(axis=2, keepdims=True),
     )
 
@@ -134,13 +138,13 @@ def _match(image: Floats, fwhm_mm: float, tracer: Tracer) -> float:
 
 def assess(scan: Volume, added_fwhm_mm: float, to_scan: Transform, tracer: Tracer) -> Quality:
     """Measure a scan that has been smoothed by `added_fwhm_mm`."""
-    looks = appearance(tracer)
+    looks, probes = appearance(tracer), _probes()
     image = to_scan.sample(scan, BOX)
     added_fwhm_mm /= to_scan.scale
     fwhm_mm = estimate_fwhm(image[looks.near_brain], added_fwhm_mm, tracer)
     total_mm = float(np.hypot(fwhm_mm, added_fwhm_mm))
-    coverage = (_probes().cores @ np.isfinite(image).ravel().astype(np.float32)).min(axis=1)
-    displacement = to_scan.displacement(BOX).reshape(3, -1).compress(_probes().brain.ravel(), 1)
+    coverage = (probes.cores @ np.isfinite(image[probes.inner]).astype(np.float32)).min(axis=1)
+    displacement = to_scan.displacement(BOX).reshape(3, -1).compress(probes.brain.ravel(), axis=1)
     return Quality(
         match=_match(image, total_mm, tracer),
         coverage=dict(zip(Region, np.minimum(coverage, 1).tolist(), strict=True)),

@@ -6,6 +6,7 @@ resolution are then explained by the gains, and do not pull on the geometry.
 
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 
 import numpy as np
 
@@ -67,7 +68,7 @@ def grey_by_region() -> Floats:
 def appearance(tracer: Tracer) -> Appearance:
     head = anatomy()
     gains = np.array([GREY_UPTAKE[tracer][region] for region in Region], np.float32)
-    regions = grey_by_region() * gains[:, None, None, None, None]
+    grey = grey_by_region()
     white = on_box(head.white) * WHITE_UPTAKE[tracer]
     scalp = on_box(head.scalp) * SCALP_UPTAKE[tracer]
     brain = on_box(head.brain)
@@ -77,8 +78,12 @@ def appearance(tracer: Tracer) -> Appearance:
     every_second = np.zeros(BOX.shape, bool)
     every_second[::2, ::2, ::2] = True
 
-    striatum = regions[[region in STRIATUM for region in Region]].sum(axis=(0, 1))
-    cerebellum = regions[list(Region).index(Region.CEREBELLUM)].sum(axis=0)
+    def uptake(*regions: Region) -> Floats:
+        indices = [list(Region).index(region) for region in regions]
+        total: Floats = np.tensordot(gains[indices], grey[indices].sum(axis=1), 1)
+        return total
+
+    striatum, cerebellum = uptake(*STRIATUM), uptake(Region.CEREBELLUM)
     rest = healthy - striatum - cerebellum - scalp
     outline = at_resolution(
         np.stack([rest, striatum, cerebellum, scalp, constant]), OUTLINE_FWHM_MM
@@ -87,9 +92,14 @@ def appearance(tracer: Tracer) -> Appearance:
     thinned = every_second & (np.indices(BOX.shape).sum(axis=0) % 4 == 0)
 
     nominal = at_resolution(healthy, NOMINAL_FWHM_MM)
-    tissues = np.stack([*regions.reshape(-1, *BOX.shape), white, fluid, scalp, constant])
-    blurs = [at_resolution(healthy, fwhm_mm) - nominal for fwhm_mm in (13.0, 6.0)]
-    basis = np.concatenate([at_resolution(tissues, NOMINAL_FWHM_MM), blurs])
+    sides = (side * gain for both, gain in zip(grey, gains, strict=True) for side in both)
+    tissues = chain(sides, (white, fluid, scalp, constant))
+    images = (at_resolution(tissue, NOMINAL_FWHM_MM) for tissue in tissues)
+    blurs = (at_resolution(healthy, fwhm_mm) - nominal for fwhm_mm in (13.0, 6.0))
+    # One image at a time, since fresh memory is most of the cost of a cold start.
+    basis = np.empty((2 * len(Region) + 6, *BOX.shape), np.float32)
+    for into, image in zip(basis, chain(images, blurs), strict=True):
+        into[:] = image
     near_brain = at_resolution(brain, 12.0) > 0.1
     return Appearance(
         outline=Target.of(outline, BOX, around_brain & thinned),

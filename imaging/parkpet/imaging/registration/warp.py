@@ -109,6 +109,23 @@ def _spread(values: Floats, voxels: NDArray[np.intp], grid: Grid) -> Floats:
     return dense
 
 
+def _inverse(matrix: Floats) -> Floats:
+    """Of a positive definite matrix, in about half the time of `np.linalg.inv`."""
+    root = _inverse_of_lower(np.linalg.cholesky(matrix)).astype(np.float32)
+    return root.T @ root
+
+
+def _inverse_of_lower(triangle: Floats) -> Floats:
+    half = len(triangle) // 2
+    if half < 50:
+        return np.linalg.inv(triangle)
+    inverse = np.zeros_like(triangle)
+    first = inverse[:half, :half] = _inverse_of_lower(triangle[:half, :half])
+    second = inverse[half:, half:] = _inverse_of_lower(triangle[half:, half:])
+    inverse[half:, :half] = -second @ triangle[half:, :half] @ first
+    return inverse
+
+
 @cache
 def _solver(tracer: Tracer) -> _Solver:
     looks = appearance(tracer)
@@ -135,7 +152,7 @@ def _solver(tracer: Tracer) -> _Solver:
 
     waves = np.pi * np.indices(ORDERS) / np.reshape(_LENGTH_MM, (3, 1, 1, 1))
     penalty = np.tile(_STIFFNESS * (waves**2).sum(axis=0).ravel() ** 2, 3) + 0.01
-    inverse = np.linalg.inv(hessian + np.diag(np.pad(penalty, (0, len(cross)))))
+    hessian[np.diag_indices(len(penalty))] += penalty
     kernels = map(kernel, BOX.shape, _LESION_FWHM_MM * SIGMA_PER_FWHM / BOX.spacing_mm)
     neighbourhood = [matrix[part, part] for matrix, part in zip(kernels, box, strict=True)]
     return _Solver(
@@ -144,7 +161,7 @@ def _solver(tracer: Tracer) -> _Solver:
         neighbourhood,
         gradient,
         penalty.astype(np.float32),
-        inverse.astype(np.float32),
+        _inverse(hessian),
     )
 
 
