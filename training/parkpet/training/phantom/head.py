@@ -35,9 +35,13 @@ def random_field(rng: np.random.Generator, fwhm_mm: float, *batch: int) -> Float
 
 def ellipsoid(centre_mm: object, radii_mm: object) -> Floats:
     """1 inside and 0 outside, on GRID."""
-    offset = grid_points() - np.asarray(centre_mm, np.float32).reshape(-1, 1, 1, 1)
-    offset /= np.asarray(radii_mm, np.float32).reshape(-1, 1, 1, 1)
-    inside: Floats = ((offset**2).sum(axis=0) <= 1).astype(np.float32)
+    points = grid_points()
+    axes = points[0, :, :1, :1], points[1, :1, :, :1], points[2, :1, :1, :]
+    centres, radii = (
+        np.broadcast_to(np.asarray(mm, np.float32), 3) for mm in (centre_mm, radii_mm)
+    )
+    x, y, z = (((axis - c) / r) ** 2 for axis, c, r in zip(axes, centres, radii, strict=True))
+    inside: Floats = (x + y + z <= 1).astype(np.float32)
     return inside
 
 
@@ -113,14 +117,18 @@ def _focal_lesions(rng: np.random.Generator) -> Floats:
     return factor
 
 
+@cache
+def _between_tissues() -> Floats:
+    """The share of each voxel inside the head that is neither brain nor scalp."""
+    tissue = anatomy().scalp + anatomy().brain
+    share: Floats = (blur(tissue, 6.0) > 0.3) * (1 - np.minimum(tissue, 1))
+    return share
+
+
 def _outside_brain(rng: np.random.Generator) -> Floats:
     head = anatomy()
     uptake: Floats = head.scalp * np.exp(0.25 * random_field(rng, 40.0))
-    uptake += (
-        rng.uniform(0, 0.7)
-        * (blur(head.scalp + head.brain, 6.0) > 0.3)
-        * (1 - np.minimum(head.scalp + head.brain, 1))
-    )
+    uptake += rng.uniform(0, 0.7) * _between_tissues()
     uptake *= rng.uniform(0, 0.5)
     # Eye muscles, salivary glands and the tongue take up FDG in some people.
     for centre, radii in [((30, 48, -36), (9, 14, 7)), ((56, -18, -72), (9, 12, 16))]:

@@ -1,14 +1,14 @@
 """A PET scanner: pose, field of view, resolution, scatter and noise."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Self
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from parkpet.imaging.anatomy import GRID, anatomy
 from parkpet.imaging.smoothing import blur, missing_fwhm
-from parkpet.imaging.volume import Floats, Grid, Volume, scaling, transform
+from parkpet.imaging.volume import Floats, Grid, Volume, rotation, scaling, transform
 from parkpet.training.phantom.head import grid_points, random_field
 
 _BRAIN_CENTRE_MM = np.array([0.0, -20.0, 8.0])
@@ -22,10 +22,14 @@ def draw_pose(rng: np.random.Generator) -> Floats:
     """An affine from the person's own MNI-like frame to the scanner's."""
     tilt = np.clip(rng.normal(0, (11, 4, 5)), -30, 30)
     size = rng.normal(0.92, 0.045) * rng.normal(1, 0.035, 3)
-    pose = np.eye(4)
-    pose[:3, :3] = Rotation.from_euler("xyz", tilt, degrees=True).as_matrix() * size
+    pose = rotation(tilt) @ scaling(size)
     pose[:3, 3] = rng.normal(0, (30, 60, 300)) - pose[:3, :3] @ _BRAIN_CENTRE_MM
     return pose
+
+
+@cache
+def _brain_points() -> Floats:
+    return grid_points()[:, anatomy().brain > 0.5][:, ::50].copy()
 
 
 def centred_grid(shape: tuple[int, ...], spacing_mm: Floats, centre_mm: Floats) -> Grid:
@@ -51,7 +55,7 @@ class Scanner:
     @classmethod
     def draw(cls, rng: np.random.Generator) -> Self:
         pose = draw_pose(rng)
-        brain = transform(pose, grid_points()[:, anatomy().brain > 0.5][:, ::50])
+        brain = transform(pose, _brain_points())
         # One scan in five has a short field of view, which clips the lowest cerebellum.
         below_mm = rng.uniform(-16, 0) if rng.random() < 0.2 else rng.uniform(0, 35)
         bottom, top = brain[2].min() - below_mm, brain[2].max() + rng.uniform(2, 30)

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy import ndimage
 
 from parkpet.imaging.anatomy import GRID, anatomy
+from parkpet.imaging.interpolation import interpolate
 from parkpet.imaging.smoothing import blur
 from parkpet.imaging.tracer import Tracer
 from parkpet.imaging.volume import Floats, Volume, transform
@@ -71,9 +71,13 @@ class Subject:
         return Volume(scan.data * (brain > rng.uniform(0.05, 0.5)), scan.affine)
 
     def _in_own_shape(self, data: Floats) -> Floats:
-        indices = np.indices(GRID.shape, np.float32) + self.shape / GRID.spacing_mm[0]
-        warped: Floats = ndimage.map_coordinates(data, indices, order=1, mode="nearest")
-        return warped
+        indices = self.shape / np.float32(GRID.spacing_mm[0])
+        for along, own in zip(
+            indices, np.indices(GRID.shape, np.float32, sparse=True), strict=True
+        ):
+            along += own
+            along.clip(0, own.max(), out=along)
+        return interpolate(data, indices)
 
     def to_mni(self, points: Floats) -> Floats:
         """Where points in the scanner truly lie in MNI space."""
