@@ -93,10 +93,12 @@ def test_model_info_is_the_manifest(client):
 
 def test_a_large_study_is_streamed_and_reads_the_same(server, client, reader, msa_scan):
     study = forms.nifti(scans.on_scanner_grid(msa_scan, shape=(256, 256, 148)))
+    uploads = 'parkpet_request_seconds_count{method="UploadScan",status="OK"}'
+    before = server.metric(uploads)
     streamed, local = (r.read(study, request_id="r").reading for r in (client, reader))
     assert (streamed.request_id, streamed.input_sha256) == ("r", local.input_sha256)
     assert scans.numbers(streamed) == pytest.approx(scans.numbers(local), abs=1e-3)
-    assert server.metric('parkpet_request_seconds_count{method="UploadScan",status="OK"}') == 1
+    assert server.metric(uploads) == before + 1
 
 
 def test_an_upload_past_the_limit_is_refused(client):

@@ -14,7 +14,7 @@ from tests.orchestrator.calls import await_more, held_upload, load
 from tests.orchestrator.repositories import TINY
 from tests.processes import eventually
 
-READ = 'parkpet_request_seconds_count{method="ReadScan",status="OK"}'
+READ = 'parkpet_request_seconds_count{method="UploadScan",status="OK"}'
 Health = health_pb2.HealthCheckResponse
 
 

@@ -11,16 +11,12 @@ if TYPE_CHECKING:
     import grpc
 
 MAX_MESSAGE_BYTES = 128 << 20
-UNARY_BYTES = 16 << 20
-"""Our own callers stream a larger request."""
 CHUNK_BYTES = 1 << 20
 ERROR_DOMAIN = "parkpet"
 OF_PRIOR = {"scan": "prior"}
 """The metadata of a refusal that is about the prior scan."""
 OTHER_MODELS = "OTHER_MODELS"
 """The reason given when a request pins a digest that the server does not have."""
-STALLED = "STALLED"
-"""The reason given when a transfer is too slow."""
 AUDIT_ID_KEY = "parkpet-audit-id"
 """In a failed call's trailing metadata."""
 

@@ -21,8 +21,6 @@ from parkpet.orchestrator.channel import (
     ERROR_DOMAIN,
     OF_PRIOR,
     OTHER_MODELS,
-    STALLED,
-    UNARY_BYTES,
     Tls,
     channel_credentials,
 )
@@ -139,7 +137,7 @@ class Client(Reader):
         tls: Tls | None = None,
         patience_s: float = 15.0,
     ) -> None:
-        """`address` is a HOST:PORT, or several. Large studies and large outputs are streamed.
+        """`address` is a HOST:PORT, or several. Scans and large outputs are streamed.
 
         A call waits out overload until `timeout_s`, and an outage for `patience_s`.
         """
@@ -160,10 +158,7 @@ class Client(Reader):
         self._closed = threading.Event()
 
     def _answer(self, payload: bytes, options: pb.ReadOptions, prior: bytes) -> pb.ReadScanResponse:
-        def whole(stub: ReaderServiceStub, timeout_s: float) -> pb.ReadScanResponse:
-            request = pb.ReadScanRequest(scan=payload, options=options, prior=prior)
-            return stub.ReadScan(request, timeout=timeout_s)
-
+        # Chunks are quicker than one message, which each end in turn copies several times.
         def uploaded(stub: ReaderServiceStub, timeout_s: float) -> pb.ReadScanResponse:
             upload = _chunks(pb.UploadScanRequest, payload, options, prior)
             answer = stub.UploadScan(upload, timeout=timeout_s)
@@ -173,34 +168,21 @@ class Client(Reader):
             upload = _chunks(pb.StreamScanRequest, payload, options, prior)
             return _joined(stub.StreamScan(upload, timeout=timeout_s))
 
-        deadline = time.monotonic() + self._timeout_s
         # Only these outputs grow with the scan.
-        if options.include_native_maps or options.include_dicom:
-            return self._retrying(both_ways, deadline)
-        if len(payload) + len(prior) <= UNARY_BYTES:
-            try:
-                return self._retrying(whole, deadline)
-            except ServerError as error:
-                # On a slow link, only chunks show the server that the scan is still arriving.
-                if error.reason != STALLED:
-                    raise
-        return self._retrying(uploaded, deadline)
+        is_large = options.include_native_maps or options.include_dicom
+        return self._retrying(both_ways if is_large else uploaded)
 
     def model_info(self) -> pb.GetModelInfoResponse:
         request = pb.GetModelInfoRequest()
-        return self._retrying(
-            lambda stub, timeout_s: stub.GetModelInfo(request, timeout=timeout_s),
-            time.monotonic() + self._timeout_s,
-        )
+        return self._retrying(lambda stub, timeout_s: stub.GetModelInfo(request, timeout=timeout_s))
 
     def close(self) -> None:
         self._closed.set()
         for channel in self._channels:
             channel.close()
 
-    def _retrying(
-        self, attempt: Callable[[ReaderServiceStub, float], _Answer], deadline: float
-    ) -> _Answer:
+    def _retrying(self, attempt: Callable[[ReaderServiceStub, float], _Answer]) -> _Answer:
+        deadline = time.monotonic() + self._timeout_s
         turn, retries = next(self._turn), _Retries(len(self._stubs))
         while True:
             index = (turn := turn + 1) % len(self._stubs)

@@ -11,7 +11,6 @@ from parkpet.orchestrator.channel import (
     CHANNEL_OPTIONS,
     CHUNK_BYTES,
     ERROR_DOMAIN,
-    UNARY_BYTES,
     Tls,
     channel_credentials,
 )
@@ -21,6 +20,7 @@ from parkpet.v1.reader_pb2_grpc import ReaderServiceStub
 Call: TypeAlias = "grpc.Future[bytes]"
 
 _SERVICE = pb.DESCRIPTOR.services_by_name["ReaderService"].full_name
+_UNARY_BYTES = 16 << 20
 _BYTES_PER_CALL = 64 << 10
 _BYTES_PER_STREAM = 4 * CHUNK_BYTES
 """A stream holds a thread and the chunks on their way, not the whole study."""
@@ -34,7 +34,7 @@ class Request:
 
     @classmethod
     def of(cls, payload: bytes, options: pb.ReadOptions | None = None) -> Self:
-        if len(payload) <= UNARY_BYTES:
+        if len(payload) <= _UNARY_BYTES:
             return cls((pb.ReadScanRequest(scan=payload, options=options).SerializeToString(),))
         chunks = (
             pb.UploadScanRequest(chunk=payload[start : start + CHUNK_BYTES]).SerializeToString()

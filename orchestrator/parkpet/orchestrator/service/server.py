@@ -14,7 +14,7 @@ from grpc_reflection.v1alpha import reflection
 
 from parkpet.method.errors import ParkpetError
 from parkpet.method.manifest import Repository
-from parkpet.orchestrator.channel import MAX_MESSAGE_BYTES, Address
+from parkpet.orchestrator.channel import CHUNK_BYTES, MAX_MESSAGE_BYTES, Address
 from parkpet.orchestrator.engines.triton import TritonEngine
 from parkpet.orchestrator.engines.triton_replica import State
 from parkpet.orchestrator.pipeline import Pipeline
@@ -35,6 +35,7 @@ _OPTIONS = (
     ("grpc.so_reuseport", 0),
     # With the probe, gRPC lets megabytes of a call flow in before we have admitted it.
     ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.max_frame_size", 2 * CHUNK_BYTES),
     ("grpc.keepalive_time_ms", 60_000),
 )
 

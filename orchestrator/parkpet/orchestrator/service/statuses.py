@@ -10,7 +10,7 @@ from grpc_status import rpc_status
 
 from parkpet.imaging.decoding import NoRoom
 from parkpet.imaging.refusal import Refusal
-from parkpet.orchestrator.channel import ERROR_DOMAIN, OF_PRIOR, OTHER_MODELS, STALLED
+from parkpet.orchestrator.channel import ERROR_DOMAIN, OF_PRIOR, OTHER_MODELS
 from parkpet.orchestrator.engines import EngineBusy, EngineUnavailable
 from parkpet.orchestrator.options import InvalidOption, OtherModels, UnsupportedOption
 from parkpet.orchestrator.service.admission import TooManyRequests
@@ -65,7 +65,7 @@ _FAILURES: dict[type[Exception], Failure] = {
     ),
     Stalled: Failure(
         StatusCode.DEADLINE_EXCEEDED,
-        STALLED,
+        "STALLED",
         "The transfer stalled. On a slow link, send the scan through UploadScan in small chunks.",
     ),
     Exception: Failure(StatusCode.INTERNAL, "INTERNAL", "The reading failed on the server."),
