@@ -190,11 +190,12 @@ class Pipeline:
         self, payload: bytes, choices: Choices, limits: Limits, watch: Stopwatch
     ) -> tuple[Source, Aligned]:
         """In one turn, so that only as many scans lie unpacked as there are workers."""
-        async with self.workers.turn(watch):
-            scan, sha256 = await self._off_loop(_decode, payload, choices, limits, watch)
+        async with self.workers.turn(watch), together() as tasks:
+            hashing = tasks.create_task(self._off_loop(hashlib.sha256, payload))
+            scan = await self._off_loop(_decode, payload, choices, limits, watch)
             aligned = await self._off_loop(_register, scan, choices.tracer, watch)
         source = Source(
-            sha256=sha256,
+            sha256=hashing.result().hexdigest(),
             tracer=choices.tracer,
             simulated=scan.simulated,
             assumptions=scan.assumptions,
@@ -249,9 +250,9 @@ class Pipeline:
         return FollowUp(earlier, both, before, now)
 
 
-def _decode(payload: bytes, choices: Choices, limits: Limits, watch: Stopwatch) -> tuple[Scan, str]:
+def _decode(payload: bytes, choices: Choices, limits: Limits, watch: Stopwatch) -> Scan:
     with watch.stage("decode"):
-        return decode(payload, choices, limits), hashlib.sha256(payload).hexdigest()
+        return decode(payload, choices, limits)
 
 
 def _register(scan: Scan, tracer: Tracer, watch: Stopwatch) -> Aligned:

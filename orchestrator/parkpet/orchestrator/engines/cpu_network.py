@@ -42,9 +42,9 @@ def _average_norms_by_row(model: Any) -> None:
 class CpuNetwork:
     """Takes `batch_size` scans a call. With several `lanes`, that many calls share the cores."""
 
-    def __init__(self, path: Path, batch_size: int = 1, lanes: int = 1) -> None:
+    def __init__(self, onnx: Path | bytes, batch_size: int = 1, lanes: int = 1) -> None:
         core = openvino.Core()
-        model = core.read_model(path)
+        model = core.read_model(onnx)
         shape = model.input().get_partial_shape()
         shape[0] = batch_size
         model.reshape(shape)

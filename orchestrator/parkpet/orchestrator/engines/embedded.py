@@ -1,21 +1,29 @@
 """The engine that needs no server and no GPU."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 
 from parkpet.imaging.volume import Floats
-from parkpet.method.manifest import SALIENCY, Ensemble, Model, Repository
+from parkpet.method.manifest import DMI, SALIENCY, Ensemble, Model, Repository
 from parkpet.orchestrator.engines.cpu_network import CpuNetwork
 
 
 class EmbeddedEngine:
     def __init__(self, repository: Repository, lanes: int = 1) -> None:
-        self._network = cache(lambda model: CpuNetwork(repository.weights(model), lanes=lanes))
-        for model in repository.manifest.models:
+        """The weights are checked and read here, and compiled while the first scan is aligned."""
+        self._compiler = compiler = ThreadPoolExecutor(1, thread_name_prefix="compiler")
+
+        @cache
+        def compiled(model: Model) -> Future[CpuNetwork]:
+            return compiler.submit(CpuNetwork, repository.weights(model).read_bytes(), lanes=lanes)
+
+        self._compiled = compiled
+        # The members take longest, and a closed gate needs none.
+        for model in sorted(repository.manifest.models, key=lambda model: model is DMI):
             # Saliency is slow to compile, and most processes are never asked for it.
             if model is not SALIENCY:
-                self._network(model)
+                compiled(model)
         # Each network already spreads over its lane's cores, so they take turns.
         self._turns = ThreadPoolExecutor(lanes, thread_name_prefix="engine")
 
@@ -28,7 +36,8 @@ class EmbeddedEngine:
         return outputs
 
     def _run(self, model: Model, batch: Floats) -> Floats:
-        return self._network(model)(batch)
+        return self._compiled(model).result()(batch)
 
     async def close(self) -> None:
         self._turns.shutdown(cancel_futures=True)
+        self._compiler.shutdown(cancel_futures=True)
