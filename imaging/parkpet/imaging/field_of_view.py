@@ -22,11 +22,11 @@ _FADE_MM = 13.0
 
 def canonical(volume: Volume) -> Volume:
     """A view with the axes closest to RAS, so that the storage order cannot change a reading."""
-    from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
+    from nibabel import orientations
 
-    order = io_orientation(volume.affine)
-    affine = volume.affine @ inv_ornt_aff(order, volume.data.shape)
-    return Volume(apply_orientation(volume.data, order), affine)
+    order = orientations.io_orientation(volume.affine)
+    affine = volume.affine @ orientations.inv_ornt_aff(order, volume.data.shape)
+    return Volume(orientations.apply_orientation(volume.data, order), affine)
 
 
 def binned(volume: Volume, spacing_mm: float) -> Volume:

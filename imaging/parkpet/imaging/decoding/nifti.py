@@ -7,9 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from nibabel.nifti1 import Nifti1Header
-from nibabel.nifti2 import Nifti2Header
-from nibabel.spm2analyze import Spm2AnalyzeHeader
+from nibabel import Nifti1Header, Nifti2Header, Spm2AnalyzeHeader
 
 from parkpet.imaging.decoding.choices import Choices
 from parkpet.imaging.decoding.dynamic import combine

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from nibabel.nifti1 import Nifti1Header
-from nibabel.spm2analyze import Spm2AnalyzeHeader
+from nibabel import Nifti1Header, Spm2AnalyzeHeader
 
 from parkpet.imaging.decoding.choices import StoredAs
 from parkpet.imaging.decoding.files import File
