@@ -1,4 +1,4 @@
-"""Time and peak memory of decoding and aligning large scans, and of refusing hostile ones.
+"""CPU time and peak memory of decoding and aligning large scans, and of refusing hostile ones.
 
 Run on Linux, from the repository's root: python -m benchmarks.decoding
 """
@@ -60,20 +60,20 @@ def measure_scan(path: Path) -> str:
 def measure_refusal(path: Path) -> str:
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP_BYTES, MEMORY_CAP_BYTES))
     decode(forms.dicom(lopsided()))
-    started_s = time.perf_counter()
+    started_s = time.process_time()
     try:
         decode(pack(path))
     except Refusal as refusal:
-        return f"{refusal.reason} | {time.perf_counter() - started_s:.3f} | {peak_mib()}"
+        return f"{refusal.reason} | {time.process_time() - started_s:.3f} | {peak_mib()}"
     raise AssertionError("The input was not refused.")
 
 
 def best_time(work: Callable[[], object]) -> float:
     times_s = []
     for _ in range(REPEATS):
-        started_s = time.perf_counter()
+        started_s = time.process_time()
         work()
-        times_s.append(time.perf_counter() - started_s)
+        times_s.append(time.process_time() - started_s)
     return min(times_s)
 
 
