@@ -1,5 +1,7 @@
 """The `parkpet` command."""
 
+import atexit
+import gc
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -59,6 +61,8 @@ def _parkpet(
 
 
 def main() -> None:
+    # Python's last search for cycles, among all that was imported, outlasts a reading.
+    atexit.register(gc.freeze)
     try:
         app()
     except ParkpetError as error:
