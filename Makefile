@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 REFERENCE := build/reference
+OTHER_TOOLS := build/bench
 
-.PHONY: demo test lint bench gpu-check reference anatomy proto
+.PHONY: demo test lint bench bench-commands gpu-check reference anatomy proto
 
 demo: .venv/.base
 	$(BIN)/parkpet demo
@@ -18,8 +19,12 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.dev
-	$(BIN)/python -m benchmarks.reading
+bench: .venv/.dev $(OTHER_TOOLS)/.ready
+	$(BIN)/python -m benchmarks.stacks $(OTHER_TOOLS)
+	$(BIN)/python -m benchmarks.reading $(OTHER_TOOLS)
+
+bench-commands: .venv/.dev
+	$(BIN)/python -m benchmarks.commands
 
 # Needs no .venv and no network where a Python already has torch with CUDA.
 gpu-check:
@@ -57,4 +62,10 @@ proto: .venv/.dev
 		$(PIP) --no-deps nvidia-pytriton || echo "No Triton server for this system: its tests will skip."; \
 		$(PIP) --only-binary :all: tensorrt-rtx-cu13-bindings tensorrt-rtx-cu13-libs cuda-bindings || \
 			echo "No TensorRT for RTX for this system: its tests will skip."; fi
+	touch $@
+
+# ANTs needs an older NumPy and SciPy than constraints.txt has.
+$(OTHER_TOOLS)/.ready: pyproject.toml
+	$(PYTHON) -m venv $(OTHER_TOOLS)
+	$(OTHER_TOOLS)/bin/python -m pip install --quiet --disable-pip-version-check --editable '.[bench]'
 	touch $@

@@ -1,90 +1,109 @@
-"""A warm reading, stage by stage, through each interface, and what each output adds.
+"""A reading through each interface, what each output adds, a cold start, and a server's memory.
 
-Run from the repository's root: python -m benchmarks.reading
+Run from the repository's root: make bench
 """
 
-import statistics
+import io
+import subprocess
+import sys
 import tempfile
-import time
+import zipfile
+from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import cache, partial
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
+from benchmarks.timing import LARGE, SMALL, USUAL, in_ms, in_turns, patient, print_table, timed
 from parkpet.method.clinical import Clinical
 from parkpet.orchestrator.client import Client
 from parkpet.orchestrator.local import LocalReader
 from parkpet.orchestrator.reader import Reader
 from parkpet.orchestrator.stopwatch import STAGES
-from parkpet.training.phantom.disease import Condition
-from parkpet.training.phantom.scanner import centred_grid
-from tests import forms, processes, scans
+from tests import forms, processes
 
-SCANS = {
-    "168×168×148 .nii.gz": ((168, 168, 148), (2.04, 2.04, 1.5), forms.nifti_gz),
-    "128×128×47 .nii.gz": ((128, 128, 47), (2.34, 2.34, 3.6), forms.nifti_gz),
-    "440×440×160 DICOM": ((440, 440, 160), (1.65, 1.65, 1.65), forms.dicom),
+NIFTI, DICOM = "`.nii.gz`", "DICOM"
+SCANS = [(USUAL, NIFTI), (SMALL, NIFTI), (LARGE, DICOM)]
+REPEATS, FEWER_REPEATS = 15, 5
+EXTRAS = {
+    "Maps in MNI space": {"maps": True},
+    "Maps on the scan's grid": {"native_maps": True},
+    "The report": {"report": True},
+    "Saliency": {"saliency": True},
+    "Clinical features": {"clinical": Clinical(age=60)},
 }
-REPEATS = 15
+
+Rows = Iterator[list[str]]
 
 
-def payload(name: str) -> bytes:
-    """An MSA scan, so that the gate opens and every stage runs. The air is noisy too."""
-    shape, spacing_mm, encode = SCANS[name]
-    subject = scans.subject(Condition.MSA_P, number=40)
-    centre = subject.scanner.pose[:3] @ (0, -20, 5, 1)
-    grid = centred_grid(shape, np.array(spacing_mm), centre)
-    return encode(scans.subject(Condition.MSA_P, number=40, grid=grid).scan())
+@cache
+def payload(size: str, form: str) -> bytes:
+    return {NIFTI: forms.nifti_gz, DICOM: forms.dicom}[form](patient(size))
 
 
-def compare(readers: dict[str, Reader], name: str, scan: bytes) -> None:
-    """The readers take turns, so that a busy moment slows them all alike."""
-    rows: dict[str, list[list[float]]] = {interface: [] for interface in readers}
-    for _ in range(1 + REPEATS):
-        for interface, reader in readers.items():
-            start = time.perf_counter()
-            stages = reader.read(scan).stage_seconds
-            rows[interface].append([*(stages[s] for s in STAGES), time.perf_counter() - start])
-    medians = {interface: np.median(times[1:], axis=0) for interface, times in rows.items()}
-    for interface, seconds in medians.items():
-        cells = " | ".join(f"{1000 * s:.0f}" for s in seconds)
-        print(f"| {name} | {interface} | {cells} | {seconds[-1] / medians['Python'][-1]:.2f} |")
+def interfaces(readers: dict[str, Reader]) -> Rows:
+    def stages_and_total(reader: Reader, scan: bytes) -> list[float]:
+        response, seconds = timed(reader.read, scan)
+        return [*(response.stage_seconds[stage] for stage in STAGES), seconds]
+
+    for size, form in SCANS:
+        scan = payload(size, form)
+        turns = [[stages_and_total(r, scan) for r in readers.values()] for _ in range(1 + REPEATS)]
+        medians = np.median(turns[1:], axis=0)
+        for name, row in zip(readers, medians, strict=True):
+            yield [f"{size} {form}", name, *in_ms(*row), f"{row[-1] / medians[0, -1]:.2f}"]
 
 
-def extras(reader: Reader, name: str, scan: bytes) -> None:
-    """Each option takes turns with a plain reading, which is the first."""
-    options = {
-        "nothing": {},
-        "maps in MNI space": {"maps": True},
-        "maps on the scan's grid": {"native_maps": True},
-        "report": {"report": True},
-        "saliency": {"saliency": True},
-        "clinical features": {"clinical": Clinical(age=60)},
-        "prior": {"prior": scan},
-    } | ({"DICOM objects": {"dicom": True}} if "DICOM" in name else {})
-    times: dict[str, list[float]] = {extra: [] for extra in options}
-    for _ in range(1 + REPEATS):
-        for extra, keywords in options.items():
-            start = time.perf_counter()
-            reader.read(scan, **keywords)
-            times[extra].append(time.perf_counter() - start)
-    plain = statistics.median(times["nothing"][1:])
-    for extra, (first, *warm) in times.items():
-        added = statistics.median(warm) - plain
-        cells = " | ".join(f"{1000 * s:.0f}" for s in (first, plain + added, added))
-        print(f"| {name} | {extra} | {cells} | {added / plain:.2f} |")
+def extras(reader: Reader) -> Rows:
+    cells: dict[str, list[str]] = {}
+    for size, form in SCANS:
+        scan = payload(size, form)
+        options = {"": {}, **EXTRAS, "A prior": {"prior": scan}, "DICOM objects": {"dicom": True}}
+        works = {name: partial(reader.read, scan, **asked) for name, asked in options.items()}
+        times = {name: median(own[1:]) for name, own in in_turns(works, 1 + FEWER_REPEATS).items()}
+        plain = times.pop("")
+        for name, seconds in times.items():
+            added = f"{in_ms(seconds - plain)[0]} ({seconds / plain - 1:.2f})"
+            cells.setdefault(name, []).append(added if DICOM not in name or form == DICOM else "")
+    return ([name, *row] for name, row in cells.items())
 
 
-def command_seconds(*arguments: object) -> float:
-    times = []
-    for _ in range(5):
-        start = time.perf_counter()
-        processes.parkpet(*arguments).check_returncode()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+def against_dcm2niix(reader: Reader, tools: Path, folder: Path) -> Rows:
+    """From a folder of slices. dcm2niix is quickest when it writes no sidecar and no gzip."""
+    # The one in bin/ would start Python first.
+    (program,) = tools.glob("lib/*/site-packages/dcm2niix/dcm2niix")
+    convert = [program, "-b", "n", "-z", "n", "-w", "1", "-f", "converted", "-o", folder]
+    for size in (SMALL, USUAL, LARGE):
+        zipfile.ZipFile(io.BytesIO(payload(size, DICOM))).extractall(study := folder / size)
+        works = {
+            "ours": partial(reader.read, study),
+            "convert": partial(subprocess.run, [*convert, study], check=True, capture_output=True),
+            "read": partial(reader.read, folder / "converted.nii"),
+        }
+        ours, *theirs = (median(own[1:]) for own in in_turns(works, 1 + FEWER_REPEATS).values())
+        yield [size, *in_ms(ours, *theirs), f"{ours / sum(theirs):.2f}"]
 
 
-def main() -> None:
+def cold_starts(server: str, folder: Path) -> Rows:
+    def read(*options: object) -> None:
+        processes.parkpet("read", scan, *options).check_returncode()
+
+    (scan := folder / "scan.nii.gz").write_bytes(payload(USUAL, NIFTI))
+    works = {
+        "`--models reference`": partial(read, "--models", "reference"),
+        "`--server`": partial(read, "--server", server),
+    }
+    return ([name, f"{median(own):.2f}"] for name, own in in_turns(works, FEWER_REPEATS).items())
+
+
+def resident_mb(server: processes.Server) -> str:
+    kib = subprocess.check_output(["ps", "-o", "rss=", "-p", str(server.process.pid)])
+    return f"{int(kib) * 1024 / 1e6:.0f}"
+
+
+def main(tools: Path) -> None:
     with ExitStack() as stack:
 
         def folder() -> Path:
@@ -93,27 +112,40 @@ def main() -> None:
         triton = stack.enter_context(processes.triton(folder()))
         server = stack.enter_context(processes.serve(folder()))
         on_triton = stack.enter_context(processes.serve(folder(), "--triton", triton.address))
+        local = stack.enter_context(LocalReader("reference"))
         readers: dict[str, Reader] = {
-            "Python": stack.enter_context(LocalReader("reference")),
+            "Python": local,
             "gRPC": stack.enter_context(Client(server.address)),
             "gRPC, Triton": stack.enter_context(Client(on_triton.address)),
         }
-        print(f"Median of {REPEATS}, in ms\n")
-        print(f"| Scan | Interface | {' | '.join(STAGES)} | Total | To Python |")
-        print("|---" * (len(STAGES) + 4) + "|")
-        for name in SCANS:
-            compare(readers, name, payload(name))
-
-        print("\n| Scan | Asked for | First time | Total | Added | Added, in plain readings |")
-        print("|---" * 6 + "|")
-        for name in SCANS:
-            extras(readers["Python"], name, payload(name))
-
-        path = folder() / "scan.nii.gz"
-        path.write_bytes(payload(next(iter(SCANS))))
-        for option in (("--models", "reference"), ("--server", server.address)):
-            print(f"\nparkpet read {option[0]}: {command_seconds('read', path, *option):.2f} s")
+        servers = {"Embedded": server, "With Triton, not counting Triton": on_triton}
+        when_ready = {name: resident_mb(each) for name, each in servers.items()}
+        print_table(
+            f"A warm reading, in ms: the median of {REPEATS}.",
+            ["Scan", "Interface", *STAGES, "Total", "To Python"],
+            interfaces(readers),
+        )
+        print_table(
+            "A server's resident memory at rest, in MB.",
+            ["Server", "When ready", "After those readings"],
+            ([name, when_ready[name], resident_mb(each)] for name, each in servers.items()),
+        )
+        print_table(
+            f"A folder of DICOM slices, in ms: the median of {FEWER_REPEATS}.",
+            ["Scan", "parkpet", "dcm2niix", "Reading its NIfTI", "parkpet to those two"],
+            against_dcm2niix(local, tools, folder()),
+        )
+        print_table(
+            f"A cold start on the {USUAL} scan: the median of {FEWER_REPEATS}.",
+            ["`parkpet read`", "Seconds"],
+            cold_starts(server.address, folder()),
+        )
+        print_table(
+            "What each output adds, in ms and as a share of a plain reading.",
+            ["Asked for", *(f"{size} {form}" for size, form in SCANS)],
+            extras(local),
+        )
 
 
 if __name__ == "__main__":
-    main()
+    main(Path(sys.argv[1]))

@@ -11,12 +11,12 @@ from benchmarks.service import servers
 from benchmarks.service.figure import Figure, counted
 from tests import processes
 
-SCAN = next(iter(reading.SCANS))
+SCAN = reading.SCANS[0]
 
 
 def overload(folder: Path, scale: float) -> Iterator[Figure]:
     scan = folder / "scan.nii.gz"
-    scan.write_bytes(reading.payload(SCAN))
+    scan.write_bytes(reading.payload(*SCAN))
     with servers.serve(folder / "serve.log", processes.free_address()) as server:
 
         def load(kind: str, amount: float, seconds: float) -> dict[str, Any]:
@@ -32,7 +32,7 @@ def overload(folder: Path, scale: float) -> Iterator[Figure]:
         peak = max(load("--concurrency", level, 8)["scans_per_second"] for level in levels)
         flood = load("--rate", 10 * peak, 60)
 
-    yield Figure("Scan", f"{SCAN}, {scan.stat().st_size / 1e6:.1f} MB")
+    yield Figure("Scan", f"{' '.join(SCAN)}, {scan.stat().st_size / 1e6:.1f} MB")
     yield Figure("Unloaded latency, p50", f"{unloaded_ms:.0f} ms")
     yield Figure("Peak throughput", f"{peak:.2f} a second")
     kept = flood["scans_per_second"] / peak
