@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from parkpet.imaging.alignment import Aligned, align
 from parkpet.imaging.anatomy import template
 from parkpet.imaging.decoding import Choices, Limits, Scan, decode
-from parkpet.imaging.inputs import Prepared, prepare
+from parkpet.imaging.inputs import Prepared, prepare_each
 from parkpet.imaging.nifti_writer import to_nifti
 from parkpet.imaging.refusal import Reason, Refusal, blaming_prior
 from parkpet.imaging.smoothing import smooth
@@ -156,10 +156,7 @@ class Pipeline:
             with watch.stage("follow_up"):
                 follow_up = await self._follow_up(source, aligned, extras.prior, limits, networks)
         with watch.stage("prepare"):
-            for_classifiers, for_metaad = await asyncio.gather(
-                self._off_loop(prepare, aligned, preset.classifiers.input),
-                self._off_loop(prepare, aligned, preset.metaad.input),
-            )
+            for_classifiers, for_metaad = await self._off_loop(prepare_each, aligned, preset.inputs)
         async with together() as tasks:
             classifying = tasks.create_task(networks.classify(for_classifiers, tracer))
             cycling = tasks.create_task(self._anomaly(for_metaad, tracer, networks))

@@ -13,7 +13,7 @@ import numpy as np
 
 from parkpet.imaging.alignment import align
 from parkpet.imaging.decoding import Choices, decode, pack
-from parkpet.imaging.inputs import PREPARATION_VERSION, InputSpec, Prepared, prepare
+from parkpet.imaging.inputs import PREPARATION_VERSION, InputSpec, Prepared, prepare_each
 from parkpet.imaging.refusal import Reason, Refusal
 from parkpet.imaging.regions import Region
 from parkpet.imaging.volume import Floats
@@ -93,8 +93,8 @@ class Entry:
         except Refusal as refusal:
             return refusal
         self.folder.mkdir(parents=True, exist_ok=True)
-        for spec in specs:
-            prepared, file = prepare(aligned, spec), io.BytesIO()
+        for spec, prepared in zip(specs, prepare_each(aligned, specs), strict=True):
+            file = io.BytesIO()
             fields = (prepared.data, np.packbits(prepared.seen), prepared.brain_mean)
             np.save(file, np.array(fields, _layout(spec)))
             write_atomically(self.folder / _file_name(spec), file.getvalue())
