@@ -201,6 +201,17 @@ def test_a_tracer_tag_that_contradicts_the_caller_is_refused(tags, tracer, named
     assert named in refused(payload, Reason.WRONG_TRACER, Choices(tracer=tracer))
 
 
+@pytest.mark.parametrize("is_undefined_length", [False, True])
+def test_each_series_has_its_own_tracer(is_undefined_length):
+    other = dicom_slices(OTHER, 1, **labelled("18F-FDOPA"))
+    slices = other + dicom_slices(VOLUME, 2, **labelled("18F-FDG"))
+    for plane in slices:
+        plane["RadiopharmaceuticalInformationSequence"].is_undefined_length = is_undefined_length
+    scan = decode(dicom_zip(slices))
+    assert_same(scan.volume, VOLUME)
+    assert "Left out 1 PET series as of another tracer." in scan.assumptions
+
+
 @pytest.mark.parametrize(
     ("tags", "tracer"),
     [

@@ -46,7 +46,7 @@ class File:
 
     @cached_property
     def head(self) -> bytes:
-        return self.open().read(_HEAD_BYTES)
+        return self.open().read(_HEAD_BYTES) if self._is_gzip else self._stored_head
 
     @property
     def max_bytes(self) -> int:
@@ -57,7 +57,11 @@ class File:
     def _is_gzip(self) -> bool:
         # Raw voxels can begin with any bytes.
         is_raw = self.name.lower().endswith(".img")
-        return not is_raw and self.open_stored().read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
+        return not is_raw and self._stored_head.startswith(_GZIP_MAGIC)
+
+    @cached_property
+    def _stored_head(self) -> bytes:
+        return self.open_stored().read(_HEAD_BYTES)
 
 
 def split_name(name: str) -> tuple[str, str]:
@@ -78,8 +82,9 @@ def has_dicom_preamble(file: File) -> bool:
 
 
 def is_dicom(file: File) -> bool:
-    may_be_bare = split_name(file.name)[1] != ".img"
-    return has_dicom_preamble(file) or (may_be_bare and bool(_BARE_DICOM.match(file.head)))
+    if has_dicom_preamble(file):
+        return True
+    return split_name(file.name)[1] != ".img" and bool(_BARE_DICOM.match(file.head))
 
 
 def unpack(payload: bytes, limits: Limits) -> list[File]:

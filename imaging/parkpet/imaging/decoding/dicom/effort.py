@@ -17,14 +17,15 @@ class Effort:
     """
 
     def __init__(self, steps: int, within: "Effort | None" = None) -> None:
-        self._steps, self._within = steps, within
+        self._allowed, self._within = steps, within
+        self.spent = 0
 
     def grant(self, steps: int = 0, *, for_bytes: int = 0) -> None:
-        self._steps += steps + for_bytes // _BYTES_PER_STEP
+        self._allowed += steps + for_bytes // _BYTES_PER_STEP
 
     def spend(self, steps: int) -> None:
-        self._steps -= steps
-        if self._steps < 0:
+        self.spent += steps
+        if self.spent > self._allowed:
             raise Refusal(
                 Reason.CORRUPT_FILE,
                 "A DICOM file claims far more content than a scan has. Export the scan again.",
@@ -38,26 +39,27 @@ class Tape:
 
     def __init__(self, stream: Stream, effort: Effort) -> None:
         self._stream, self._effort = stream, effort
-        self._kept, self._position = bytearray(), 0
+        self._kept, self._kept_bytes = io.BytesIO(), 0
+        self.tell = self._kept.tell
 
     def read(self, size: int) -> bytes:
-        start, end = self._position, self._position + size
-        lacking = end - len(self._kept)
+        lacking = self.tell() + size - self._kept_bytes
         self._effort.spend(1 + (lacking if lacking > size else size) // _BYTES_PER_STEP)
         if lacking > 0:
-            self._kept += self._stream.read(lacking + io.DEFAULT_BUFFER_SIZE)
-        data = bytes(self._kept[start:end])
-        self._position += len(data)
+            self._keep(lacking + io.DEFAULT_BUFFER_SIZE)
+        data = self._kept.read(size)
         if data[4:] == b"\0\0\0\0":
             self._effort.spend(_EMPTY_ITEM_STEPS)
         return data
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = max(0, offset + (self._position if whence == io.SEEK_CUR else 0))
-        return self._position
+        return self._kept.seek(max(0, offset + (self.tell() if whence == io.SEEK_CUR else 0)))
 
-    def tell(self) -> int:
-        return self._position
+    def _keep(self, size: int) -> None:
+        position = self.tell()
+        self._kept.seek(self._kept_bytes)
+        self._kept_bytes += self._kept.write(self._stream.read(size))
+        self._kept.seek(position)
 
     def as_file(self) -> BinaryIO:
         return cast(BinaryIO, self)

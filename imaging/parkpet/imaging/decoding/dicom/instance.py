@@ -10,7 +10,7 @@ from parkpet.imaging.decoding.dicom.effort import Effort
 from parkpet.imaging.decoding.dicom.pixels import FIRST_PIXELS_TAG, PIXELS_TAGS, Pixels
 from parkpet.imaging.decoding.dicom.planes import Plane, read_planes
 from parkpet.imaging.decoding.dicom.tags import TagReader, Tags
-from parkpet.imaging.decoding.dicom.tracers import named_tracers
+from parkpet.imaging.decoding.dicom.tracers import TracerReader
 from parkpet.imaging.decoding.files import File, cut_short
 from parkpet.imaging.decoding.limits import Limits
 from parkpet.imaging.decoding.source import name_words
@@ -60,7 +60,9 @@ class Instance:
     planes: tuple[Plane, ...] = ()
 
 
-def read_instance(file: File, upload: Effort, limits: Limits) -> Instance | None:
+def read_instance(
+    file: File, upload: Effort, tracers: TracerReader, limits: Limits
+) -> Instance | None:
     """None for a file that holds no image, such as a DICOMDIR or a report."""
     effort = Effort(STEPS_PER_FILE, within=upload)
     reader = TagReader(file, effort)
@@ -94,7 +96,8 @@ def read_instance(file: File, upload: Effort, limits: Limits) -> Instance | None
     is_screenshot = not is_pet_class and not planes[0].position
     if is_screenshot:
         return None
-    return Instance(modality, bystander.patient, _series(identity, image, sop_class), planes)
+    series = _series(identity, image, sop_class, tracers.named(image, effort))
+    return Instance(modality, bystander.patient, series, planes)
 
 
 def _may_be_image(sop_class: str) -> bool:
@@ -124,12 +127,13 @@ def _pixels(file: File, reader: TagReader, image: Tags, frames: int) -> Pixels:
     )
 
 
-def _series(identity: Tags, image: Tags, sop_class: str) -> SeriesTags:
+def _series(identity: Tags, image: Tags, sop_class: str, tracers: tuple[str, ...]) -> SeriesTags:
     description = identity.text("SeriesDescription")
-    kinds = {*identity.words("ImageType"), *image.words("SeriesType")}
+    series_type = set(image.words("SeriesType"))
+    kinds = {*identity.words("ImageType"), *series_type}
     is_mu_map = image.text("CountsSource") == "TRANSMISSION" or image.text("Units") == "1CM"
     # A sum of frames often keeps the count of the series it was made from.
-    is_static = bool({"STATIC", "WHOLE"} & set(image.words("SeriesType")))
+    is_static = bool({"STATIC", "WHOLE"} & series_type)
     return SeriesTags(
         uid=image.text("SeriesInstanceUID"),
         number=int(image.number("SeriesNumber")) if image.has("SeriesNumber") else None,
@@ -138,7 +142,7 @@ def _series(identity: Tags, image: Tags, sop_class: str) -> SeriesTags:
         is_corrected=_is_corrected(image, description),
         is_emission_stack=not is_mu_map and not kinds & _PROJECTIONS,
         is_lossy=image.text("LossyImageCompression") == "01",
-        tracers=named_tracers(image),
+        tracers=tracers,
         slices=int(image.number("NumberOfSlices")),
         frames=0 if is_static else int(image.number("NumberOfTimeSlices")),
     )

@@ -16,6 +16,7 @@ from parkpet.imaging.decoding.dicom.pixels import FrameReader
 from parkpet.imaging.decoding.dicom.series import choose
 from parkpet.imaging.decoding.dicom.stack import Stack, arrange
 from parkpet.imaging.decoding.dicom.tags import silence_pydicom
+from parkpet.imaging.decoding.dicom.tracers import TracerReader
 from parkpet.imaging.decoding.dynamic import combine
 from parkpet.imaging.decoding.files import File
 from parkpet.imaging.decoding.limits import Limits
@@ -39,9 +40,9 @@ class Study:
         silence_pydicom()
         # Real tags and pixels do not compress to under a byte for each step of parsing.
         effort = Effort(_BASE_STEPS + min(upload_bytes, limits.files * _MAX_STEPS_PER_SLICE))
-        instances, slices = [], 0
+        instances, slices, tracers = [], 0, TracerReader()
         for file in files:
-            if instance := read_instance(file, effort, limits):
+            if instance := read_instance(file, effort, tracers, limits):
                 instances.append(instance)
                 slices += len(instance.planes)
                 limits.check_files(slices)

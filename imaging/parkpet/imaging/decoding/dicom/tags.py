@@ -9,12 +9,13 @@ import logging
 import math
 import warnings
 import zlib
+from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
 from pydicom import uid
 from pydicom.charset import decode_bytes
-from pydicom.datadict import dictionary_VR, tag_for_keyword
+from pydicom.datadict import dictionary_VR, keyword_dict
 from pydicom.dataelem import DataElement, RawDataElement
 from pydicom.dataset import Dataset
 from pydicom.filereader import read_dataset, read_sequence
@@ -87,6 +88,16 @@ class Tags:
             ]
         return self._sequences[keyword]
 
+    def stored(self, keywords: Iterable[str]) -> list[object] | None:
+        """Equal only where those tags read alike. None if pydicom has not kept their bytes."""
+        stored: list[object] = [self._encodings]
+        for keyword in keywords:
+            element = self._element(keyword)
+            if isinstance(element, DataElement):
+                return None
+            stored.append(element and element._replace(value_tell=0))
+        return stored
+
     def _sequence(self, keyword: str) -> list[Dataset]:
         element = self._element(keyword)
         if isinstance(element, DataElement):
@@ -104,9 +115,7 @@ class Tags:
         return (element.value or b"") if isinstance(element, RawDataElement) else b""
 
     def _element(self, keyword: str) -> DataElement | RawDataElement | None:
-        tag = tag_for_keyword(keyword)
-        assert tag is not None
-        return self._elements.get(tag)
+        return self._elements.get(keyword_dict[keyword])
 
 
 class TagReader:
@@ -122,7 +131,9 @@ class TagReader:
         self.meta = Tags(meta, effort)
         self.syntax = self.meta.text("TransferSyntaxUID") or uid.ImplicitVRLittleEndian
         self.body_offset = tape.tell()
-        self._tape = Tape(open_body(file, self.body_offset, self.syntax), effort)
+        if self.syntax == uid.DeflatedExplicitVRLittleEndian:
+            tape = Tape(open_body(file, self.body_offset, self.syntax), effort)
+        self._tape, self._body_start = tape, tape.tell()
         self._is_implicit = self.syntax == uid.ImplicitVRLittleEndian
         self.next_tag = self.next_length = 0
 
@@ -145,7 +156,7 @@ class TagReader:
     @property
     def pixels_offset(self) -> int:
         """Where in the body the value of `next_tag` starts, if that holds pixels."""
-        return self._tape.tell() + (8 if self._is_implicit else 12)
+        return self._tape.tell() - self._body_start + (8 if self._is_implicit else 12)
 
 
 def open_body(file: File, body_offset: int, syntax: str) -> Stream:

@@ -2,6 +2,7 @@
 
 import re
 
+from parkpet.imaging.decoding.dicom.effort import Effort
 from parkpet.imaging.decoding.dicom.tags import Tags
 from parkpet.imaging.tracer import Tracer
 
@@ -26,13 +27,33 @@ _NUCLIDES = {
 }
 _EXPECTED = {Tracer.FDG: {"FDG"}, Tracer.CFT: {"CFT", "carbon-11"}}
 _MAX_CHARACTERS = 256
+_DRUG, _DRUGS = "Radiopharmaceutical", "RadiopharmaceuticalInformationSequence"
 
 
-def named_tracers(image: Tags) -> tuple[str, ...]:
+class TracerReader:
+    """Reads one upload's tracer tags, once for as long as its files repeat them."""
+
+    def __init__(self) -> None:
+        self._stored: list[object] | None = None
+        self._named: tuple[str, ...] = ()
+        self._steps = 0
+
+    def named(self, image: Tags, effort: Effort) -> tuple[str, ...]:
+        """A repeat costs the same `effort`, so that no limit depends on the order of the files."""
+        stored, spent = image.stored((_DRUG, _DRUGS)), effort.spent
+        if stored and stored == self._stored:
+            effort.spend(self._steps)
+        else:
+            self._named = _named(image)
+            self._stored, self._steps = stored, effort.spent - spent
+        return self._named
+
+
+def _named(image: Tags) -> tuple[str, ...]:
     """The known tracers that the tags name, or failing that the known nuclides."""
-    drugs, nuclides = [image.text("Radiopharmaceutical")], []
-    for item in image.items("RadiopharmaceuticalInformationSequence")[:1]:
-        drugs += [item.text("Radiopharmaceutical"), *_meanings(item, "Radiopharmaceutical")]
+    drugs, nuclides = [image.text(_DRUG)], []
+    for item in image.items(_DRUGS)[:1]:
+        drugs += [item.text(_DRUG), *_meanings(item, "Radiopharmaceutical")]
         nuclides += _meanings(item, "Radionuclide")
     return _matches(_PATTERNS, drugs) or _matches(_NUCLIDES, nuclides)
 
