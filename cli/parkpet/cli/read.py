@@ -88,7 +88,7 @@ def read(
         bool, typer.Option("--saliency", help="With --out: add maps of what moved the indices.")
     ] = False,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Call a top index under 0.8 uncertain.")
+        bool, typer.Option("--strict", help="Raise each index's cut-off to at least 0.8.")
     ] = False,
     tracer: Annotated[
         Literal["fdg", "cft"], typer.Option(help="A CFT scan gets a residual map and no pattern.")
@@ -116,7 +116,8 @@ def read(
     ] = None,
     age: Annotated[float | None, _feature("In years.")] = None,
     sex: Annotated[
-        Literal["F", "M"] | None, typer.Option(case_sensitive=False, rich_help_panel=_CLINICAL)
+        Literal["F", "M"] | None,
+        typer.Option(case_sensitive=False, help="Female or male.", rich_help_panel=_CLINICAL),
     ] = None,
     symptom_years: Annotated[float | None, _feature("Years since the first symptom.")] = None,
     updrs3: Annotated[float | None, _feature("The motor part of the UPDRS.")] = None,

@@ -47,7 +47,7 @@ def serve(
     models: Models = None,
     triton: Annotated[
         str | None,
-        _from("TRITON", addresses_option("Run the networks on the Triton servers at this name.")),
+        _from("TRITON", addresses_option("Run the networks on this Triton server, or these.")),
     ] = None,
     listen: Annotated[
         Address, _from("LISTEN", address_option("Where to listen for gRPC."))
