@@ -45,6 +45,13 @@ def test_noise_is_no_brain():
     assert refusal(Volume(noise, scaling(2.5))).reason is Reason.NO_BRAIN_FOUND
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_voxel_that_overflows_the_fit_is_refused(scan):
+    distance = np.linalg.norm(mni_points(scan), axis=0)
+    data = np.where(distance == distance.min(), np.float32(-1e30), scan.data)
+    assert refusal(Volume(data, scan.affine)).reason is Reason.NO_BRAIN_FOUND
+
+
 def test_ct_is_told_by_its_values():
     head = anatomy()
     hounsfield = 1030 * np.minimum(head.brain + head.scalp, 1) - 1000

@@ -57,6 +57,8 @@ def _starts(outline: Target, scan: Volume) -> Iterator[Floats]:
 
 
 def is_head_shaped(affine: Floats) -> bool:
+    if not np.isfinite(affine).all():
+        return False
     sizes = np.linalg.svd(affine[:3, :3], compute_uv=False)
     return bool(SIZE_RANGE[0] < sizes[2] and sizes[0] < min(SIZE_RANGE[1], 1.45 * sizes[2]))
 
