@@ -4,6 +4,7 @@ import hashlib
 import math
 import shutil
 from dataclasses import replace
+from unittest.mock import Mock
 
 import grpc
 import numpy as np
@@ -21,6 +22,7 @@ from parkpet.method.errors import ParkpetError
 from parkpet.method.fusion import Fusion
 from parkpet.method.manifest import FUSION, SALIENCY, Repository
 from parkpet.orchestrator.client import Client, ServerError
+from parkpet.orchestrator.engines import embedded
 from parkpet.orchestrator.local import LocalReader
 from parkpet.orchestrator.outputs.files import files
 from parkpet.orchestrator.stopwatch import STAGES
@@ -157,6 +159,15 @@ def test_saliency_is_loaded_only_when_it_is_asked_for(msa, tmp_path):
         assert reader.read(msa).reading.pattern == pb.PATTERN_MSA
         with pytest.raises(ParkpetError, match="is missing"):
             reader.read(msa, saliency=True)
+
+
+def test_saliency_that_failed_to_compile_is_tried_again(msa, monkeypatch):
+    with LocalReader("reference") as reader:
+        with monkeypatch.context() as patch:
+            patch.setattr(embedded, "CpuNetwork", Mock(side_effect=MemoryError))
+            with pytest.raises(MemoryError):
+                reader.read(msa, saliency=True)
+        assert "saliency" in reader.read(msa, saliency=True).stage_seconds
 
 
 def test_the_pd_classifier_gets_the_residual_as_its_second_channel(client, healthy):

@@ -1,7 +1,7 @@
 """The engine that needs no server and no GPU."""
 
 import asyncio
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 from parkpet.imaging.volume import Floats
@@ -12,18 +12,16 @@ from parkpet.orchestrator.engines.cpu_network import CpuNetwork
 class EmbeddedEngine:
     def __init__(self, repository: Repository, lanes: int = 1) -> None:
         """The weights are checked and read here, and compiled while the first scan is aligned."""
-        self._compiler = compiler = ThreadPoolExecutor(1, thread_name_prefix="compiler")
-
-        @cache
-        def compiled(model: Model) -> Future[CpuNetwork]:
-            return compiler.submit(CpuNetwork, repository.weights(model).read_bytes(), lanes=lanes)
-
-        self._compiled = compiled
         # The members take longest, and a closed gate needs none.
-        for model in sorted(repository.manifest.models, key=lambda model: model is DMI):
-            # Saliency is slow to compile, and most processes are never asked for it.
-            if model is not SALIENCY:
-                compiled(model)
+        models = sorted(repository.manifest.models, key=lambda model: model is DMI)
+        # Saliency is slow to compile, and most processes are never asked for it.
+        weights = {m: repository.weights(m).read_bytes() for m in models if m is not SALIENCY}
+        self._saliency = cache(lambda: CpuNetwork(repository.weights(SALIENCY), lanes=lanes))
+        self._compiler = ThreadPoolExecutor(1, thread_name_prefix="compiler")
+        self._compiled = {
+            model: self._compiler.submit(CpuNetwork, onnx, lanes=lanes)
+            for model, onnx in weights.items()
+        }
         # Each network already spreads over its lane's cores, so they take turns.
         self._turns = ThreadPoolExecutor(lanes, thread_name_prefix="engine")
 
@@ -36,7 +34,8 @@ class EmbeddedEngine:
         return outputs
 
     def _run(self, model: Model, batch: Floats) -> Floats:
-        return self._compiled(model).result()(batch)
+        network = self._saliency() if model is SALIENCY else self._compiled[model].result()
+        return network(batch)
 
     async def close(self) -> None:
         self._turns.shutdown(cancel_futures=True)
