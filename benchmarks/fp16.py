@@ -17,7 +17,8 @@ import onnx
 import torch
 from torch import nn
 
-from benchmarks.gpu_check import header, row, seeded
+from benchmarks.gpu_check import seeded
+from benchmarks.tables import header, row
 from parkpet.export.fp16 import precisions, to_fp16
 from parkpet.export.limits import PROBABILITY_LIMIT
 from parkpet.export.onnx_graph import write_onnx

@@ -23,6 +23,7 @@ from torch import nn
 
 sys.path.extend(str(path.parent) for path in Path(__file__).resolve().parents[1].glob("*/parkpet"))
 
+from benchmarks.tables import header, row
 from parkpet.export.limits import MAX_BATCH, PROBABILITY_LIMIT, RESIDUAL_LIMIT
 from parkpet.export.samples import sample_input, sample_scans
 from parkpet.export.tensorrt.gpu_network import GpuNetwork
@@ -33,10 +34,11 @@ from parkpet.method.manifest import DMI, GATE, METAAD, Repository
 from parkpet.method.presets import PRESETS, Preset
 from parkpet.training.networks.classifier import PddNet
 from parkpet.training.networks.generator import (
-    Generator,
     add_spectral_norm,
     discriminator,
     fold_spectral_norm,
+    is_normalised,
+    new_generator,
 )
 from parkpet.training.networks.served import untrained
 
@@ -49,7 +51,7 @@ def seeded(preset: Preset) -> nn.ModuleDict:
     """The weights that training starts from, with spectral norm folded in."""
     torch.manual_seed(0)
     networks = untrained(preset)
-    if preset.metaad.design.normalised:
+    if is_normalised(preset.metaad):
         for step in METAAD.steps:
             add_spectral_norm(networks[step.name])
             fold_spectral_norm(networks[step.name])
@@ -158,8 +160,8 @@ def classifier_step(preset: Preset, autocast: Callable) -> Callable[[], None]:
 def dual_path_step(preset: Preset, autocast: Callable) -> Callable[[], None]:
     """Training's passes, with simpler losses. Its own code needs more packages."""
     recipe = preset.metaad
-    generators = nn.ModuleList(Generator(recipe) for _ in range(2))
-    if recipe.design.normalised:
+    generators = nn.ModuleList(new_generator(recipe) for _ in range(2))
+    if is_normalised(recipe):
         add_spectral_norm(generators)
     generators.to(DEVICE, memory_format=CHANNELS_LAST)
     critics = nn.ModuleList(discriminator(recipe) for _ in range(2)).to(DEVICE)
@@ -187,16 +189,6 @@ def descend(adam: torch.optim.Optimizer, loss: torch.Tensor) -> None:
     adam.zero_grad()
     loss.backward(inputs=adam.param_groups[0]["params"])
     adam.step()
-
-
-def row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def header(*names: str) -> None:
-    print()
-    row(*names)
-    print("|---" * len(names) + "|")
 
 
 @dataclass

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from benchmarks.tables import header, row
 from parkpet.imaging.volume import Volume
 from parkpet.training.phantom.disease import Condition
 from parkpet.training.phantom.scanner import centred_grid
@@ -41,9 +42,10 @@ def in_turns(works: Mapping[str, Callable[[], object]], rounds: int) -> dict[str
 
 
 def print_table(caption: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    print(f"\n{caption}\n\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
-    for row in rows:
-        print(f"| {' | '.join(map(str, row))} |", flush=True)
+    print(f"\n{caption}")
+    header(*columns)
+    for cells in rows:
+        row(*cells)
 
 
 def in_ms(*seconds: float) -> list[str]:

@@ -17,7 +17,7 @@ from parkpet.training.phantom.scanner import centred_grid
 from parkpet.training.phantom.subject import Subject
 
 SEED = 77
-"""The reference models were trained on seed 1."""
+"""The reference models were trained on another."""
 
 SPM_BOX = Grid((79, 95, 68), scaling((-2, 2, 2), (78, -112, -50)))
 REAL_TEMPLATES = ("della-rosa", "chinese-116")
@@ -25,6 +25,15 @@ REAL_TEMPLATES = ("della-rosa", "chinese-116")
 # Centre and radii in MNI mm, and the change. Each is planted on both sides, without the atlas.
 # The radii are such that, after blur, each region falls about as far as in a typical phantom.
 PATTERNS = {
+    "IPD": [
+        ((24, 0, 1), (11, 18, 11), 0.08),
+        ((11, -18, 7), (11, 16, 11), 0.04),
+        ((0, -28, -33), (16, 14, 13), 0.04),
+        ((24, -62, -38), (30, 30, 22), 0.04),
+        ((38, -56, 44), (26, 26, 26), -0.09),
+        ((20, -86, 6), (28, 22, 26), -0.07),
+        ((40, 28, 28), (22, 32, 28), -0.05),
+    ],
     "MSA-P": [((27, -6, 3), (8, 12, 11), -0.38), ((23, 10, 0), (8, 9, 11), -0.26)],
     "MSA-C": [((24, -62, -38), (30, 30, 22), -0.30), ((0, -28, -33), (16, 14, 13), -0.20)],
     "PSP": [
@@ -64,10 +73,11 @@ def grey_matter_points(rng, count, least_x_mm=0):
 
 
 def pattern(name):
+    """Where ellipsoids overlap, the larger change holds."""
     factor = np.ones(GRID.shape, np.float32)
-    for centre, radii, change in PATTERNS[name]:
+    for centre, radii, change in sorted(PATTERNS[name], key=lambda part: abs(part[2])):
         one_side = ellipsoid(centre, radii)
-        factor = np.minimum(factor, 1 + change * np.maximum(one_side, one_side[::-1]))
+        factor[one_side + one_side[::-1] > 0] = 1 + change
     return factor
 
 
@@ -100,13 +110,15 @@ def lowest_point_mm(response):
     return residual.grid.points().reshape(3, -1)[:, residual.data.argmin()]
 
 
-def lesion_depths(response, without_lesion, centre_mm):
+def lesion_depths(response, without_lesion, centre_mm, other_residual=None):
     """The residual in the middle 16 mm of a planted lesion, as a share of two depths.
 
     The first is the lesion's depth in the scan. The second is the full 30%, before any blur.
     """
     maps = (response.maps.residual_mni, response.maps.scan_mni, without_lesion.maps.scan_mni)
     residual, scan, clean = (decode(payload).volume for payload in maps)
+    if other_residual is not None:
+        residual = Volume(other_residual, residual.affine)
     distance = np.linalg.norm(residual.grid.points() - np.reshape(centre_mm, (3, 1, 1, 1)), axis=0)
     core = (distance < 8) & (scan.data > 0) & (clean.data > 0)
     shown, after, before = (volume.data[core].sum() for volume in (residual, scan, clean))

@@ -13,8 +13,10 @@ from parkpet.export.onnx_graph import load_repository, write_onnx
 from parkpet.export.samples import sample_input
 from parkpet.method.clinical import Clinical
 from parkpet.method.manifest import CFT_GENERATOR, GATE, Repository
+from parkpet.method.presets import FAST, PAPER
 from parkpet.orchestrator.engines.cpu_network import CpuNetwork
 from parkpet.orchestrator.local import LocalReader
+from parkpet.training.claim import preset_to_follow
 from parkpet.training.phantom.simulate import encode
 from parkpet.training.run import load_run, train
 from parkpet.training.trained import Start
@@ -58,7 +60,13 @@ def test_each_kind_of_network_exports_as_it_did(folder, model, tmp_path):
 def test_training_starts_from_a_repository(folder, cohort_table, tmp_path):
     repository = Repository.open(folder / "models")
     start = Start("earlier", repository.manifest.digest, load_repository(repository))
-    one_step = repository.manifest.preset.scaled(0.1).but(pd_classifier=None)
+    one_step = TINY.preset.scaled(0.1).but(pd_classifier=None)
     train(cohort_table, tmp_path, replace(TINY, preset=one_step), QUIET, start)
     before, after = (run.networks[GATE.name] for run in (start.models, load_run(tmp_path)))
     torch.testing.assert_close(after.state_dict(), before.state_dict(), atol=0.01, rtol=0)
+
+
+def test_a_run_resumes_with_the_recipe_that_it_began_with(folder):
+    settings = folder / "run/run.json"
+    assert preset_to_follow(settings, FAST) == load_run(folder / "run").summary.preset
+    assert preset_to_follow(settings, PAPER) == PAPER

@@ -14,7 +14,7 @@ from parkpet.method.errors import ParkpetError
 from parkpet.method.manifest import CFT_GENERATOR, GATE, METAAD, MODELS, SALIENCY, Repository
 from parkpet.method.presets import FAST, PAPER
 from parkpet.orchestrator.engines.cpu_network import CpuNetwork
-from parkpet.training.networks.generator import Generator
+from parkpet.training.networks.generator import new_generator
 from tests.export.small_models import SHAPE, small_graph
 from tests.half_precision import LARGEST, HalfNetwork
 from tests.tiny import shrunk
@@ -37,7 +37,7 @@ def test_the_reference_models_keep_their_limits_in_fp16(group):
 def test_convolutions_are_fp16_and_norms_stay_whole_in_fp32(tmp_path):
     torch.manual_seed(0)
     recipe, path = shrunk(PAPER).metaad, tmp_path / CFT_GENERATOR.file
-    network, shape = Generator(recipe).eval(), (1, *recipe.input.shape)
+    network, shape = new_generator(recipe).eval(), (1, *recipe.input.shape)
     write_onnx(network, CFT_GENERATOR, shape, path)
     half = to_fp16(onnx.load(path))
     graph = onnx.shape_inference.infer_shapes(half, check_type=True, strict_mode=True).graph

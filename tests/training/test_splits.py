@@ -8,13 +8,14 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import expit, logit
 
 from parkpet.imaging.tracer import Tracer
 from parkpet.method.diagnosis import PATTERNS, Diagnosis
 from parkpet.method.presets import PAPER, Schedule
 from parkpet.training import needs
 from parkpet.training.cohort import Row, Split
-from parkpet.training.cutoffs import best_cutoff, crossed, probability_cutoff
+from parkpet.training.cutoffs import best_cutoff, crossed, probability_cutoff, smooth_cutoff
 from parkpet.training.dmi import new_network, pattern_labels, pattern_task, train_members
 from parkpet.training.gaps import filled
 from parkpet.training.loop import Loop
@@ -163,3 +164,14 @@ def test_an_early_stop_watches_only_the_training_scans(tmp_path):
     task.fit(new_network(task, recipe, 3, "fold", scans), "fold", scans, SCHEDULE.scaled(10))
     assert read <= set(scans)
     assert torch.load(tmp_path / "fold.pt")["step"] < 600
+
+
+def test_the_smoothed_cutoff_strays_less_from_where_two_classes_cross():
+    positive = [True, False] * 300
+    errors = {best_cutoff: [], smooth_cutoff: []}
+    for seed in range(20):
+        logits = np.random.default_rng(seed).normal(np.where(positive, 3.5, -1.5), 2)
+        for choose, own in errors.items():
+            own.append(logit(choose(dict(enumerate(expit(logits))), positive)) - 1)
+    raw, smoothed = (np.abs(own).mean() for own in errors.values())
+    assert smoothed < min(0.7 * raw, 0.2)

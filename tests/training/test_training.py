@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy import ndimage
 from torch import nn
 
 from parkpet.imaging.anatomy import GRID, anatomy
@@ -11,15 +12,15 @@ from parkpet.imaging.volume import Volume
 from parkpet.method.presets import FAST, PAPER, PD_RECIPES, Architecture
 from parkpet.training.anomalies import with_anomalies
 from parkpet.training.jitter import jitter
-from parkpet.training.metaad import dual_path_loss, hinge_loss, main_path_loss
+from parkpet.training.metaad import dual_path_loss, hinge_loss, main_path_loss, squared_loss
 from parkpet.training.networks.classifier import PddNet
-from parkpet.training.networks.generator import Generator
+from parkpet.training.networks.generator import new_generator
 from parkpet.training.networks.pd import PdNet
 from parkpet.training.studies.recipes import ablations
 
 
 def test_the_paper_preset_has_the_authors_networks():
-    generator, classifier = Generator(PAPER.metaad), PddNet(PAPER.classifiers, 3)
+    generator, classifier = new_generator(PAPER.metaad), PddNet(PAPER.classifiers, 3)
     assert sum(p.numel() for p in generator.parameters()) == 3_602_865
     assert sum(p.numel() for p in classifier.parameters()) == pytest.approx(5.83e6, abs=5e3)
     scans = torch.empty(2, 1, 80, 96, 72, device="meta")
@@ -40,16 +41,46 @@ def test_the_dual_path_loss_is_the_papers_equation():
 
 def test_the_papers_anomaly_is_one_box_that_is_never_negative():
     spec, rng = PAPER.metaad.input, np.random.default_rng(0)
-    for field in with_anomalies(torch.zeros(4, 1, *spec.shape), PAPER.metaad.anomalies, spec, rng):
+    blank = torch.zeros(4, 1, *spec.shape)
+    for field in with_anomalies(blank, [5] * 4, PAPER.metaad.anomalies, spec, rng):
         sides = np.ptp(np.argwhere(field[0].numpy()), axis=0) + 1
         assert field.min() == 0
         assert (sides <= np.array(spec.shape) // 3).all()
         assert field.sum() / sides.prod() == pytest.approx(0.1, abs=0.05)
 
 
+def test_anomalies_are_as_smooth_as_their_scan():
+    spec, recipe = FAST.metaad.input, FAST.metaad.anomalies
+    flat = torch.ones(1, 1, *spec.shape)
+    sharp, usual, smoothed = (
+        with_anomalies(flat, [fwhm_mm], recipe, spec, np.random.default_rng(1))[0, 0].numpy() - 1
+        for fwhm_mm in (4, 10, 16)
+    )
+    np.testing.assert_array_equal(sharp, usual)
+    expected = ndimage.gaussian_filter(usual, (16**2 - 10**2) ** 0.5 / 2.355 / 4)
+    assert np.abs(smoothed - expected)[brain_mask(spec)].max() < 0.1 * np.abs(usual).max()
+
+
+def test_only_a_remaining_anomaly_is_emphasised():
+    weights = FAST.metaad.losses.but(anomaly_emphasis=10)
+    real, noised = torch.tensor([1.0]), torch.tensor([0.7])
+    too_little, too_much = (squared_loss(real + e, real, noised, weights) for e in (-0.1, 0.1))
+    assert (too_little, too_much) == pytest.approx((0.01 * (1 + 10 * 0.3), 0.01))
+
+
+def test_carriers_that_find_nothing_map_mean_to_mean_and_undo_each_other():
+    there, back = (new_generator(FAST.metaad) for _ in range(2))
+    fdg, cft, scan = 0.5 + torch.rand(3, 1, 1, *FAST.metaad.input.shape)
+    for generator, means in ((there, (fdg, cft)), (back, (cft, fdg))):
+        generator.set_means(*means)
+        nn.init.zeros_(generator.exit.weight)
+    torch.testing.assert_close(there(fdg), cft)
+    torch.testing.assert_close(back(there(scan)), scan)
+
+
 def test_jitter_changes_voxels_and_leaves_regional_means():
     spec = FAST.classifiers.input
-    fields = jitter(8, spec, 0.7, np.random.default_rng(0))[:, 0]
+    fields = jitter(8, spec, 0.7, 17.0, np.random.default_rng(0))[:, 0]
     putamen = anatomy().grey * anatomy().within(Region.POSTERIOR_PUTAMEN)
     weights = smooth(Volume(putamen, GRID.affine), 3.0).resampled(spec.grid).data
     assert 0.3 < fields[:, brain_mask(spec)].std() < 0.7

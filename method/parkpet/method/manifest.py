@@ -126,7 +126,7 @@ class Summary(Record):
 
 
 class Manifest(Summary):
-    format_version: Literal[1, 2] = 2
+    format_version: Literal[1, 2, 3] = 3
     name: str
     files: dict[str, str]
     """The SHA-256 of each file but the manifest and Triton's configs."""

@@ -61,7 +61,7 @@ class ClassifierRecipe(Record):
     jitter: NonNegativeFloat = 0.0
     """The most noise that is added within the regions of a training scan."""
     diluted_share: Share = 0.0
-    """Of scans of other diseases, how many are blended with a healthy one, to look milder."""
+    """Of scans of other diseases, how many are blended with another and a healthy one."""
     gate_by_diagnosis: bool = False
     """The gate learns all five diagnoses, and adds up the three parkinsonian ones."""
 
@@ -75,6 +75,15 @@ class GeneratorDesign(Record):
     """As for the classifier. The output is then an offset from the other tracer's healthy mean."""
     skips: bool = True
     """Without them the U-Net is an autoencoder."""
+
+
+class CarrierDesign(Record):
+    """A generator that learns only what to remove. It needs an input scaled by the brain's mean."""
+
+    widths: tuple[PositiveInt, ...]
+    """Of a U-Net that starts at half the input's resolution."""
+    gain: float
+    """What a scan's difference from the healthy mean is multiplied by."""
 
 
 class Noise(StrEnum):
@@ -103,6 +112,13 @@ class AnomalyRecipe(Record):
     fwhm_mm: NonNegativeFloat
     noise: Noise = Noise.POISSON
     path: AnomalyPath = AnomalyPath.PARALLEL
+    most_side_mm: float | None = None
+    """If set, boxes are near cubes, and small ones are commonest. If not, each side is drawn
+    evenly, up to a third of its axis."""
+    solid_share: Share = 0.0
+    """How much of a box is even, and not noise."""
+    at_scan_resolution: bool = False
+    """Whether a scan that is smoother than `fwhm_mm` gets anomalies as smooth as itself."""
 
 
 class LossWeights(Record):
@@ -113,11 +129,13 @@ class LossWeights(Record):
     squared_denoising: NonNegativeFloat = 0.0
     anomaly_emphasis: NonNegativeFloat = 0.0
     """In the squared loss, a voxel's weight is 1 + this times the anomaly that was put there."""
+    emphasise_excess: bool = True
+    """If not, a voxel has that emphasis only while some of its anomaly remains."""
 
 
 class MetaAdRecipe(Record):
     input: InputSpec
-    design: GeneratorDesign
+    design: GeneratorDesign | CarrierDesign
     discriminator_widths: tuple[PositiveInt, ...]
     anomalies: AnomalyRecipe
     warm_up: Schedule
@@ -129,6 +147,12 @@ class MetaAdRecipe(Record):
     """Keep the dual-path checkpoint that shows most of a planted lesion, and not the last."""
     through_cft: bool = True
     """If not, one network rebuilds the FDG scan, by the cycle loss alone."""
+    broad_anomalies: AnomalyRecipe | None = None
+    """Half the scans get these as well. They need an input scaled by the brain's mean."""
+    contrast: NonNegativeFloat = 0.0
+    """Healthy scans are raised to a power, whose logarithm has this standard deviation."""
+    jitter: NonNegativeFloat = 0.0
+    """The most noise that is added within the regions of a quarter of the healthy scans."""
 
 
 class Architecture(StrEnum):
@@ -159,6 +183,11 @@ class Preset(Record):
     half_precision: bool = False
     """Train in BF16 where the hardware has it. Validation and serving stay in FP32."""
     pd_classifier: PdRecipe | None = None
+    revision: PositiveInt = 1
+    """Raised when a release changes the preset of this name."""
+
+    def supersedes(self, other: Self) -> bool:
+        return self.name == other.name and self.revision > other.revision
 
     @property
     def inputs(self) -> tuple[InputSpec, InputSpec]:
@@ -239,6 +268,20 @@ def _fast_schedule(steps: int, learning_rate: float) -> Schedule:
     )
 
 
+_FOCAL = AnomalyRecipe(
+    most_boxes=4,
+    least_side_mm=16,
+    most_side_mm=48,
+    coarse_mm=16,
+    solid_share=0.8,
+    amplitude=(0.2, 0.45),
+    multiply=True,
+    negative_share=0.8,
+    mirrored_share=0.4,
+    fwhm_mm=10,
+    at_scan_resolution=True,
+)
+
 FAST = Preset(
     name="fast",
     classifiers=ClassifierRecipe(
@@ -257,32 +300,34 @@ FAST = Preset(
     ),
     metaad=MetaAdRecipe(
         input=_fast_input(10, Intensity.BRAIN_MEAN),
-        design=GeneratorDesign(widths=(8, 16, 32, 32), blocks=1, normalised=False, template_gain=8),
+        design=CarrierDesign(widths=(16, 32, 64), gain=8),
         discriminator_widths=(8, 16, 32, 64),
-        anomalies=AnomalyRecipe(
-            most_boxes=8,
-            least_side_mm=16,
-            coarse_mm=16,
-            amplitude=(0.08, 0.35),
-            multiply=True,
-            negative_share=2 / 3,
-            mirrored_share=0.5,
-            fwhm_mm=10,
+        anomalies=_FOCAL,
+        broad_anomalies=_FOCAL.but(
+            most_boxes=2,
+            least_side_mm=40,
+            most_side_mm=90,
+            amplitude=(0.1, 0.3),
+            mirrored_share=0.8,
         ),
-        warm_up=Schedule(steps=2700, batch=2, learning_rate=1.5e-3, anneal=True, clip_norm=1),
-        dual_path=Schedule(steps=900, batch=1, learning_rate=1e-4, anneal=True, clip_norm=1),
+        warm_up=Schedule(steps=10_000, batch=4, learning_rate=3e-3, anneal=True, clip_norm=1),
+        dual_path=Schedule(steps=1500, batch=1, learning_rate=2e-5, anneal=True, clip_norm=1),
         losses=LossWeights(
-            cycle=2,
+            cycle=1,
             adversarial=0.01,
-            consistency=1,
-            denoising=5,
-            squared_denoising=500,
-            anomaly_emphasis=30,
+            consistency=0.5,
+            denoising=1,
+            squared_denoising=1000,
+            anomaly_emphasis=50,
+            emphasise_excess=False,
         ),
         mirror=True,
         keep_deepest=True,
+        contrast=0.25,
+        jitter=0.17,
     ),
     half_precision=True,
+    revision=2,
 )
 
 PRESETS = {preset.name: preset for preset in (FAST, PAPER)}

@@ -24,7 +24,7 @@ def resumes(path: Path) -> bool:
 
 
 class Settings(Record):
-    format_version: Literal[1, 2] = 2
+    format_version: Literal[1, 2, 3] = 3
     preset: Preset
     seed: int
     preparation_version: int = PREPARATION_VERSION
@@ -56,3 +56,9 @@ class Settings(Record):
         if changed := [name for name, value in self if getattr(earlier, name) != value]:
             what = _CALLED.get(changed[0], changed[0])
             raise ParkpetError(f"{path.parent} holds a run with another {what}. Give a new folder.")
+
+
+def preset_to_follow(path: Path, preset: Preset) -> Preset:
+    """What an earlier release began is finished as it was begun."""
+    begun = read_record(Settings, path).preset if path.exists() else preset
+    return begun if preset.supersedes(begun) else preset

@@ -26,6 +26,8 @@ from parkpet.training.networks.classifier import (
 )
 from parkpet.training.splits import Plan, select
 
+_JITTER_FWHM_MM = 17.0
+
 
 def pattern_labels(rows: Sequence[Row]) -> NDArray[np.int64]:
     """Each row's place in `PATTERNS`, or −1."""
@@ -43,13 +45,16 @@ def _task(
     def augment(
         scans: Tensor, chosen: Sequence[int], training: Sequence[int], rng: np.random.Generator
     ) -> Tensor:
-        healthy = select(rows, training, Diagnosis.HEALTHY)
+        others, healthy = (select(rows, training, d) for d in (Diagnosis.OTHER, Diagnosis.HEALTHY))
         for scan, index in zip(scans, chosen, strict=True):
             if rows[index].diagnosis is Diagnosis.OTHER and rng.random() < recipe.diluted_share:
-                scan.lerp_(loop.batch(inputs([rng.choice(healthy)]))[0], rng.uniform(0.3, 0.8))
+                partners = loop.batch(inputs([rng.choice(others), rng.choice(healthy)]))
+                scan.lerp_(partners[0], rng.uniform(0, 0.5)).lerp_(
+                    partners[1], rng.uniform(0.3, 0.8)
+                )
         if not recipe.jitter:
             return scans
-        fields = jitter(len(scans), recipe.input, recipe.jitter, rng)
+        fields = jitter(len(scans), recipe.input, recipe.jitter, _JITTER_FWHM_MM, rng)
         return scans + torch.from_numpy(fields).to(scans)
 
     return Task(rows, inputs, labels, groups, loop, recipe.mirror, recipe.patience_epochs, augment)

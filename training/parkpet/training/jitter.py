@@ -1,4 +1,4 @@
-"""Noise for the classifiers' training scans that changes everything but regional uptake.
+"""Noise for training scans that changes everything but regional uptake.
 
 Sites, populations and phantoms differ most in the fine structure within regions. Hiding that
 structure leaves a network the regional means, which carry over better.
@@ -13,8 +13,6 @@ from parkpet.imaging.registration.appearance import BOX, grey_by_region
 from parkpet.imaging.smoothing import blur
 from parkpet.imaging.volume import Floats, Volume
 
-_FWHM_MM = 17.0
-
 
 @cache
 def _regions(spec: InputSpec) -> Floats:
@@ -26,10 +24,12 @@ def _regions(spec: InputSpec) -> Floats:
     return np.linalg.qr(inside.T)[0]
 
 
-def jitter(count: int, spec: InputSpec, size: float, rng: np.random.Generator) -> Floats:
+def jitter(
+    count: int, spec: InputSpec, size: float, fwhm_mm: float, rng: np.random.Generator
+) -> Floats:
     """Smooth fields, alike on both sides, whose standard deviation is up to `size`."""
     noise = rng.random((count, *spec.shape), dtype=np.float32) - 0.5
-    fields = blur(noise + noise[:, ::-1], _FWHM_MM / spec.grid.spacing_mm).reshape(count, -1)
+    fields = blur(noise + noise[:, ::-1], fwhm_mm / spec.grid.spacing_mm).reshape(count, -1)
     brain, regions = np.flatnonzero(brain_mask(spec)), _regions(spec)
     inside = fields.take(brain, axis=1)
     inside -= inside @ regions @ regions.T

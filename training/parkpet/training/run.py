@@ -15,7 +15,7 @@ from parkpet.method.manifest import Summary, TrainingData, read_record
 from parkpet.method.presets import Preset
 from parkpet.training import gaps, needs
 from parkpet.training.cache import write_atomically
-from parkpet.training.claim import Settings, resumes
+from parkpet.training.claim import Settings, preset_to_follow, resumes
 from parkpet.training.cohort import Row, Split
 from parkpet.training.cohort.check import checked_cohort
 from parkpet.training.cohort.listing import list_cohort
@@ -70,6 +70,8 @@ def _tuning_preset(preset: Preset, start: Start) -> Preset:
         return own.inputs, [r.design for r in recipes], own.classifiers.gate_by_diagnosis
 
     earlier = start.models.summary.preset
+    if preset.supersedes(earlier):
+        preset = preset.but(metaad=preset.metaad.but(design=earlier.metaad.design))
     if networks(preset) != networks(earlier):
         raise ParkpetError(f"The models to start from have other networks: {earlier.name}'s.")
     if not start.models.seen and start.models.summary.training_data is not TrainingData.SYNTHETIC:
@@ -120,6 +122,7 @@ def train(
 ) -> Summary:
     """Train every model into `folder`. Called again in the same way, it carries on."""
     preset = _tuning_preset(options.preset, start) if start else options.preset
+    preset = preset_to_follow(folder / _SETTINGS, preset)
     loop, cache = (
         options.loop(folder / "checkpoints", progress),
         options.cache or default_cache(table),

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from parkpet.method.clinical import Clinical
 from parkpet.method.decision import Gate
 from parkpet.method.diagnosis import PATTERNS, Diagnosis
 from parkpet.method.fusion import Fusion
-from parkpet.training.cutoffs import crossed, probability_cutoff
+from parkpet.training.cutoffs import crossed, probability_cutoff, smooth_cutoff
 from parkpet.training.dataset import Dataset
 from parkpet.training.dmi import pattern_labels
 from parkpet.training.evaluation.scored import LEAST_SCORED, Probabilities, Scored
@@ -65,9 +66,10 @@ class Scoresheet:
         """Note probabilities of parkinsonism, and return the threshold to serve."""
         scores, positive = self._kept(probabilities), self._is(*PATTERNS)
         folds = in_folds(self._data.rows, list(scores), 0, _CUTOFF_FOLDS)
-        cutoffs = crossed(scores, positive, folds)
+        choose = partial(probability_cutoff, choose=smooth_cutoff)
+        cutoffs = crossed(scores, positive, folds, choose)
         self.note(field, {index: Gate(score, cutoffs[index]) for index, score in scores.items()})
-        return probability_cutoff(scores, positive)
+        return choose(scores, positive)
 
     def plain_gate(self, plan: Plan, scans: Sequence[int]) -> dict[int, float]:
         plain = regress(self._data, self._spec, plan.gate, scans)

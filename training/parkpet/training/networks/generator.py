@@ -7,8 +7,9 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrize
 from torch.nn.utils.parametrizations import spectral_norm
 
-from parkpet.imaging.inputs import brain_mask
-from parkpet.method.presets import MetaAdRecipe
+from parkpet.imaging.inputs import InputSpec, brain_mask
+from parkpet.method.presets import CarrierDesign, GeneratorDesign, MetaAdRecipe
+from parkpet.training.networks.carrier import Carrier
 from parkpet.training.networks.template import TemplateChannels
 
 
@@ -46,6 +47,10 @@ class _Residual(nn.Module):
         return result
 
 
+def is_normalised(recipe: MetaAdRecipe) -> bool:
+    return isinstance(recipe.design, GeneratorDesign) and recipe.design.normalised
+
+
 def add_spectral_norm(network: nn.Module) -> None:
     for module in list(network.modules()):
         if isinstance(module, nn.Conv3d):
@@ -65,15 +70,14 @@ class Generator(nn.Module):
     target_mean: Tensor
     brain: Tensor
 
-    def __init__(self, recipe: MetaAdRecipe) -> None:
+    def __init__(self, design: GeneratorDesign, spec: InputSpec) -> None:
         super().__init__()
-        design, shape = recipe.design, recipe.input.shape
-        gain, normalised = design.template_gain, design.normalised
+        shape, gain, normalised = spec.shape, design.template_gain, design.normalised
         self.skips = design.skips
         self.template = TemplateChannels(shape, gain) if gain else None
         if gain:
             self.register_buffer("target_mean", torch.zeros(1, 1, *shape))
-            brain = torch.tensor(brain_mask(recipe.input), dtype=torch.float32)[None, None]
+            brain = torch.tensor(brain_mask(spec), dtype=torch.float32)[None, None]
             self.register_buffer("brain", brain / gain)
 
         channels = design.widths[0]
@@ -101,6 +105,11 @@ class Generator(nn.Module):
                 if isinstance(module, nn.Conv3d) and module is not self.exit:
                     nn.init.kaiming_normal_(module.weight, nonlinearity="linear")
 
+    def set_means(self, source: Tensor, target: Tensor) -> None:
+        if self.template:
+            self.template.mean.copy_(source)
+            self.target_mean.copy_(target)
+
     def forward(self, scan: Tensor) -> Tensor:
         features = self.entry(self.template(scan) if self.template else scan)
         skips = []
@@ -115,6 +124,12 @@ class Generator(nn.Module):
             features = layer(features)
         image: Tensor = self.exit(features).float()
         return self.target_mean + image * self.brain if self.template else image.tanh()
+
+
+def new_generator(recipe: MetaAdRecipe) -> Generator | Carrier:
+    if isinstance(recipe.design, CarrierDesign):
+        return Carrier(recipe.design, recipe.input)
+    return Generator(recipe.design, recipe.input)
 
 
 def discriminator(recipe: MetaAdRecipe) -> nn.Sequential:

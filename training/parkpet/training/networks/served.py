@@ -12,7 +12,7 @@ from parkpet.training.networks.classifier import (
     PddNet,
     gate_classes,
 )
-from parkpet.training.networks.generator import Generator
+from parkpet.training.networks.generator import new_generator
 from parkpet.training.networks.pd import PdNet, PdProbability
 
 
@@ -23,8 +23,8 @@ def untrained(preset: Preset) -> nn.ModuleDict:
     networks = {
         GATE.name: GateProbability(PddNet(recipe, len(gate_classes(recipe))), recipe),
         DMI.name: MemberProbabilities(members),
-        CFT_GENERATOR.name: Generator(preset.metaad),
-        FDG_GENERATOR.name: Generator(preset.metaad),
+        CFT_GENERATOR.name: new_generator(preset.metaad),
+        FDG_GENERATOR.name: new_generator(preset.metaad),
     }
     if preset.pd_classifier:
         networks[PD_CLASSIFIER.name] = PdProbability(PdNet(preset.pd_classifier))

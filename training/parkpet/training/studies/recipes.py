@@ -5,6 +5,7 @@ from parkpet.method.presets import (
     PAPER,
     AnomalyPath,
     ClassifierRecipe,
+    GeneratorDesign,
     MetaAdRecipe,
     Noise,
     Preset,
@@ -12,11 +13,17 @@ from parkpet.method.presets import (
 
 
 def paper_recipe(preset: Preset) -> MetaAdRecipe:
-    """The paper's MetaAD, on the preset's grid and with its widths, steps and batch."""
+    """The paper's MetaAD, on the preset's grid and with its size, steps and batch."""
     own, paper = preset.metaad, PAPER.metaad
+    if isinstance(own.design, GeneratorDesign):
+        widths, blocks = own.design.widths, own.design.blocks
+    else:
+        # As in the paper: the discriminator's widths, up to four times the first.
+        critic = own.discriminator_widths
+        widths, blocks = tuple(min(width, 4 * critic[0]) for width in critic), 1
     return paper.but(
         input=own.input.model_copy(update={"intensity": paper.input.intensity}),
-        design=paper.design.but(widths=own.design.widths, blocks=own.design.blocks),
+        design=paper.design.but(widths=widths, blocks=blocks),
         discriminator_widths=own.discriminator_widths,
         dual_path=paper.dual_path.but(steps=own.dual_path.steps, batch=own.dual_path.batch),
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 from rich.progress import Progress
 from threadpoolctl import threadpool_limits
 
-from parkpet.training.claim import Settings, resumes
+from parkpet.training.claim import Settings, preset_to_follow, resumes
 from parkpet.training.cohort.check import checked_cohort
 from parkpet.training.dataset import default_cache
 from parkpet.training.evaluation.document import Document, Section
@@ -56,10 +56,11 @@ def run_studies(
     """Each study's report, or why there is none. A report that is there already is kept."""
     loop = options.loop(folder / "networks", progress)
     resumes(folder / _SETTINGS)
-    specs, cache = recipes.every_input(options.preset), options.cache or default_cache(table)
+    preset = preset_to_follow(folder / _SETTINGS, options.preset)
+    specs, cache = recipes.every_input(preset), options.cache or default_cache(table)
     data = checked_cohort(table, specs, cache, progress, options.skip_refused)
-    Settings.of(data, options.preset, options.seed).claim(folder / _SETTINGS)
-    bench = Bench(data, options.preset, loop)
+    Settings.of(data, preset, options.seed).claim(folder / _SETTINGS)
+    bench = Bench(data, preset, loop)
     for name in names:
         try:
             if not (page := folder / f"{name}.html").exists():
