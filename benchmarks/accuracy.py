@@ -170,8 +170,9 @@ class Bench:
                 trials[name].append([is_found, *depths, healthy.min(), np.abs(healthy).mean()])
         for name, own in trials.items():
             found, depth, of_full, lma, amc = np.nanmean(own, axis=0)
-            cells = f"{found:.0%}", f"{depth:.2f}", f"{of_full:.2f}", f"{lma:.2f}, {amc:.3f}"
-            row(title, name, *cells)
+            low, high = np.nanpercentile(own, (10, 90), axis=0)[:, 1]
+            depths = f"{depth:.2f} ({low:.2f} to {high:.2f})", f"{of_full:.2f}"
+            row(title, name, f"{found:.0%}", *depths, f"{lma:.2f}, {amc:.3f}")
 
 
 def copies(scan: Volume) -> Iterator[Volume]:

@@ -60,9 +60,10 @@ def _operators(fp16_sums):
             return (functional.max_pool3d(scan, kernel_shape, strides, pads[:3]).numpy(),)
 
     class Resize(Operator):
-        def _run(self, scan, roi, scales, **_):
+        def _run(self, scan, roi, scales, mode, **_):
             scan, scales = torch.from_numpy(scan), scales[2:].tolist()
-            return (functional.interpolate(scan, None, scales, "trilinear").numpy(),)
+            mode = {"linear": "trilinear", "nearest": "nearest"}[mode]
+            return (functional.interpolate(scan, None, scales, mode).numpy(),)
 
     return [Conv, InstanceNormalization, LeakyRelu, MaxPool, Resize]
 
