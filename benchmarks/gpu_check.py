@@ -76,7 +76,7 @@ def weights(preset: Preset) -> tuple[nn.ModuleDict, str]:
 
 def tiny(preset: Preset) -> Preset:
     def shrunk(recipe):
-        grid = recipe.input.model_copy(update={"shape": (10, 12, 10), "spacing_mm": (16, 16, 16)})
+        grid = recipe.input.model_copy(update={"shape": (12, 12, 12), "spacing_mm": (16, 16, 16)})
         return recipe.but(input=grid, design=recipe.design.but(widths=(2, 2)))
 
     metaad = shrunk(preset.metaad).but(discriminator_widths=(2, 2))

@@ -1,5 +1,6 @@
 """Hostile input is refused quickly, and before memory is spent on it."""
 
+import gc
 import time
 import tracemalloc
 
@@ -17,9 +18,12 @@ def test_hostile_input_is_refused_within_a_second_and_32_mib(name):
     reason, build = HOSTILE[name]
     payload = build()
     decode(forms.dicom(lopsided()))  # Imports are not part of the cost.
+    gc.freeze()  # Nor is collecting what other tests left.
     started_s = time.thread_time()
     refused(payload, reason)
-    assert time.thread_time() - started_s < 1
+    taken_s = time.thread_time() - started_s
+    gc.unfreeze()
+    assert taken_s < 1
     tracemalloc.start()
     try:
         refused(payload, reason)
